@@ -1,0 +1,49 @@
+"""The Markov chain: one four-step transition, for every problem."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from ipjax.constraints import Constraint
+from ipjax.models.protocol import Pair, Theta
+from ipjax.numerics import noise
+from ipjax.numerics.tracing import Array
+
+
+class Step(NamedTuple):
+    """One transition: θ₀ → x → θ₁ → x′ → θ₀′."""
+
+    x: Array
+    design: Array
+    theta1: Theta
+    x_back: Array
+    design_back: Array
+    theta0: Theta
+
+
+def noise_sizes(pair: Pair) -> list[int]:
+    null, alternative = pair.null, pair.alternative
+    return [null.size, alternative.posterior_noise, null.size, null.posterior_noise, 2 * pair.random_design]
+
+
+def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
+    null, alternative = pair.null, pair.alternative
+    u1, u2, u3, u4, designs = noise.split(u, noise_sizes(pair))
+    design, design_back = designs if pair.random_design else (None, None)
+
+    x = constraint.restrict(null.law(theta0, design)).draw(u1)
+    theta1 = alternative.posterior(u2, x, design)
+    x_back = constraint.restrict(alternative.law(theta1, design_back)).draw(u3)
+    theta0 = null.posterior(u4, x_back, design_back)
+    return Step(x, design, theta1, x_back, design_back, theta0)
+
+
+def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:
+    """A weighted stand-in for x′ that reaches its rare values, where the alternative has any that matter."""
+    _, u2, u3, _, _ = noise.split(u, noise_sizes(pair))
+    bent = pair.alternative.probe(u2, u3)
+    if bent is None:
+        return step.x_back, jnp.ones_like(step.x_back[0])
+    u2, u3, weight = bent
+    theta1 = pair.alternative.posterior(u2, step.x, step.design)
+    return constraint.restrict(pair.alternative.law(theta1, step.design_back)).draw(u3), weight

@@ -1,0 +1,130 @@
+"""Data as users give them, checked and reduced in float64."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import numpy as np
+
+from ipjax.numerics.tracing import Array, as_finite, as_real, is_traced, namespace
+
+MOST_OBSERVATIONS = 10**12
+_ROUNDING = 2 * np.finfo(float).eps
+
+
+class Summary(eqx.Module):
+    """A sample's size, mean and standard deviation (with n - 1). Arrays are a batch of samples."""
+
+    n: Array
+    mean: Array
+    sd: Array | None
+
+    def __init__(self, n: Any, mean: Any, sd: Any = None) -> None:
+        self.n = as_finite(n, "n", positive=True)
+        self.mean = as_finite(mean, "the mean")
+        if sd is not None and not is_traced(n, sd):  # libraries give NaN as the sd of a single value
+            sd = as_real(sd, "sd")
+            sd = np.where(self.n == 1, 0, sd) if np.any(self.n == 1) else sd
+        self.sd = None if sd is None else as_finite(sd, "sd")
+        if not is_traced(self.n) and np.any((self.n % 1 != 0) | (self.n > MOST_OBSERVATIONS)):
+            raise ValueError(f"n must be a whole number, and at most {MOST_OBSERVATIONS:.0e}")
+        if self.sd is not None and not is_traced(self.sd) and np.any(self.sd < 0):
+            raise ValueError("sd must not be negative")
+        shapes = np.shape(self.n), np.shape(self.mean), np.shape(self.sd) if self.sd is not None else ()
+        batch_shape(n=shapes[0], mean=shapes[1], sd=shapes[2])
+
+
+class Spread(NamedTuple):
+    """What the default box needs to know of all the observations together."""
+
+    n: Array
+    mean: Array
+    rms: Array  # about the mean, with n
+    lowest: Array  # the extremes of raw data; of summaries, the extreme group means
+    highest: Array
+
+
+def batch_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"these batch shapes do not broadcast: {listed}") from None
+
+
+def as_values(data: Any) -> Array:
+    """Raw observations along the last axis."""
+    if isinstance(data, Summary):
+        raise ValueError("this problem needs the raw data: a Summary is not sufficient for it")
+    values = as_real(data, "the data")
+    if np.ndim(values) == 0:
+        raise ValueError("the data must be an array of observations, not a single number")
+    if values.shape[-1] == 0:
+        raise ValueError("the data are empty: there are no observations")
+    if not is_traced(values) and not np.isfinite(values).all():
+        raise ValueError(f"the data hold {'missing values (NaN)' if np.isnan(values).any() else 'infinite values'}")
+    return values
+
+
+def root_mean_square(values: Array, weights: Array = None) -> Array:
+    """Along the last axis, in any units: squares alone would overflow at 1e154, or at 1e19 in float32."""
+    xp = namespace(values, weights)
+    largest = xp.abs(values).max(-1)
+    squares = (values / xp.where(largest > 0, largest, 1)[..., None]) ** 2
+    mean = squares.mean(-1) if weights is None else (squares * weights).sum(-1)
+    return largest * xp.sqrt(xp.where(largest > 0, mean, 1))
+
+
+def spread_of(data: Any, *, needs_sd: bool = True) -> Spread:
+    """One sample, raw or summarised."""
+    if isinstance(data, Summary):
+        if data.sd is None and needs_sd and (is_traced(data.n) or np.any(data.n > 1)):
+            raise ValueError("this problem needs the standard deviation: give Summary(n, mean, sd)")
+        sd = 0.0 if data.sd is None else data.sd
+        return Spread(data.n, data.mean, sd * (1 - 1 / data.n) ** 0.5, data.mean, data.mean)
+    values = as_values(data)
+    # Deviations from one observation are exact for data that sit far from zero.
+    deviations = values - values[..., :1]
+    offset = deviations.mean(-1)
+    rms = root_mean_square(deviations - offset[..., None])
+    return Spread(np.float64(values.shape[-1]), values[..., 0] + offset, rms, values.min(-1), values.max(-1))
+
+
+def as_summary(data: Any) -> Summary:
+    if isinstance(data, Summary):
+        return data
+    n, mean, rms, _, _ = spread_of(data)
+    return Summary(n, mean, rms * np.sqrt(n / max(n - 1, 1)))
+
+
+def stack_groups(groups: list[Spread]) -> Spread:
+    """The groups' statistics side by side, along a last axis."""
+    xp = namespace(groups)
+    shapes = {f"group {i}": np.broadcast_shapes(*map(np.shape, group)) for i, group in enumerate(groups)}
+    shape = batch_shape(**shapes)
+    if not shape:
+        return Spread(*(xp.asarray(field) for field in zip(*groups, strict=True)))
+    return Spread(*(xp.stack([xp.broadcast_to(v, shape) for v in field], -1) for field in zip(*groups, strict=True)))
+
+
+def pool(groups: Spread) -> tuple[Spread, Array]:
+    """All the stacked groups as one sample, and the root mean square within groups."""
+    if groups.n.shape[-1] == 1:
+        return Spread(*(field[..., 0] for field in groups)), groups.rms[..., 0]
+    n = groups.n.sum(-1)
+    shares = groups.n / n[..., None]
+    mean = groups.mean[..., 0] + (shares * (groups.mean - groups.mean[..., :1])).sum(-1)
+    within, between = root_mean_square(groups.rms, shares), root_mean_square(groups.mean - mean[..., None], shares)
+    rms = namespace(groups).hypot(within, between)
+    return Spread(n, mean, rms, groups.lowest.min(-1), groups.highest.max(-1)), within
+
+
+def refuse(faulty: Array, message: str) -> None:
+    """Raise if any concrete data set is faulty. Traced ones come back as NaN, marked unreliable."""
+    if not is_traced(faulty) and np.any(faulty):
+        where = f" (data set {tuple(np.argwhere(faulty)[0].tolist())} of the batch)" if np.ndim(faulty) else ""
+        raise ValueError(message + where)
+
+
+def is_constant(rms: Array, magnitude: Array) -> Array:
+    """Whether a spread is no more than the rounding of numbers of this magnitude."""
+    return rms <= _ROUNDING * magnitude

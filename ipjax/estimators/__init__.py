@@ -1,0 +1,1 @@
+"""Estimators of the Bayes factor from the chain, and their diagnostics."""

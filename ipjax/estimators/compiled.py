@@ -1,0 +1,80 @@
+"""The stages compiled for concrete calls, on packed arguments, with a forward-mode derivative on request.
+
+A value travels as a pair (primal, tangent), whose tangent is None where it does not depend on the box.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ipjax.estimators import ensemble, placement, stages
+from ipjax.estimators.row import Bulk, Direction, Kernel, Row
+from ipjax.numerics.packing import Layout
+from ipjax.numerics.tracing import Array, PyTree
+
+Dual = tuple[PyTree, PyTree | None]
+
+
+class Form(NamedTuple):
+    method: stages.Method
+    layout: Layout
+    direction: Direction | None
+
+
+class Setting(NamedTuple):
+    """All that one simulation depends on, apart from its key. Averages also see the data."""
+
+    kernel: Kernel
+    depth: Array
+    row: Row | None
+
+    def nudged(self, direction: Direction, nudge: Array) -> "Setting":
+        row = None if self.row is None else self.row.nudged(direction, nudge)
+        return Setting(self.kernel.nudged(direction, nudge), self.depth, row)
+
+
+def _push(function: Callable[[PyTree, PyTree], PyTree], form: Form, packed: Array, carried: Dual) -> Dual:
+    value, (primal, tangent) = form.layout.unpack(packed), carried
+    if form.direction is None:
+        return function(value, primal), None
+    if tangent is None:
+        return jax.jvp(lambda nudge: function(value.nudged(form.direction, nudge), primal), (0.0,), (1.0,))
+    return jax.jvp(lambda nudge, it: function(value.nudged(form.direction, nudge), it), (0.0, primal), (1.0, tangent))
+
+
+@placement.compiled
+def start(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array) -> Dual:
+    def run(setting: Setting, _: None) -> ensemble.Ensemble:
+        tally = stages.tally_for(form.method, *setting, bulk)
+        return ensemble.start(setting.kernel.pair, tally, key, which, form.method.replicates, form.method.lanes)
+
+    return _push(run, form, packed, (None, None))
+
+
+@placement.compiled
+def advance(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array, state: Dual, span: Array) -> Dual:
+    def run(setting: Setting, state: ensemble.Ensemble) -> ensemble.Ensemble:
+        tally, own = stages.tally_for(form.method, *setting, bulk), placement.sharded(which)
+        state = placement.sharded(state)
+        return ensemble.advance(*setting.kernel, tally, key, own, form.method.replicates, state, ensemble.Span(*span))
+
+    return _push(run, form, packed, state)
+
+
+@placement.compiled
+def compress(form: Form, packed: Array, bins: Dual) -> Dual:
+    return _push(lambda setting, bins: stages.compress(form.method, *setting[:2], bins), form, packed, bins)
+
+
+@placement.compiled
+def evaluate(form: Form, packed: Array, bulk: Bulk, table: Dual, key: Array, effort: Array) -> Array:
+    """Shape (5, replicates, 2): the three sums, the derivative of the first, and whether the table covers the row."""
+
+    def run(row: Row, table: PyTree) -> PyTree:
+        return placement.sharded(stages.evaluate(form.method, row, bulk, table, key, effort[0], effort[1]))
+
+    sums, tangent = _push(run, form, packed, table)
+    slope = jnp.zeros_like(sums.total) if tangent is None else tangent.total
+    return jnp.stack([*sums, slope, jnp.full_like(slope, stages.covered(form.layout.unpack(packed), bulk, table[0]))])

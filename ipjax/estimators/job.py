@@ -1,0 +1,111 @@
+"""Standardisation: from a problem, data and a constraint to flat rows in the data's frame and the box's."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ipjax.constraints import Box, Constraint, Frame
+from ipjax.data import batch_shape, refuse
+from ipjax.estimators import splitting
+from ipjax.estimators.row import Bulk, Kernel, Row
+from ipjax.estimators.stages import Estimator
+from ipjax.models.problem import Problem
+from ipjax.models.protocol import Data, Observed
+from ipjax.numerics.packing import as_rows, take
+from ipjax.numerics.tracing import Array, is_traced, namespace
+
+MOST_ROWS = 2 * 10**7
+WIDEST_BOX = {False: 1e30, True: 1e4}  # over the data's scale, for a null with a fixed location and with a free one
+FARTHEST = 1e100
+
+
+class Job(NamedTuple):
+    shape: tuple[int, ...]
+    rows: Row
+    kernels: Kernel  # one for each row, or a single one that serves them all
+    bulk: Bulk  # by data set
+    data_set: np.ndarray  # of each row
+    log_default_bf: Array  # the large term, under the default priors
+    error: Array  # of that term
+    relative_scale: Array  # of the data under the null, in half-widths
+
+    def depths(self) -> Array:
+        chart = self.kernels.pair.chart
+        xp = namespace(self.relative_scale, self.kernels)
+        return splitting.depth_for(chart, self.kernels.pair.null.bulk() - xp.log(self.relative_scale))
+
+
+def box_frame(problem: Problem, constraint: Constraint, otherwise: Frame) -> Frame:
+    """The origin and unit in which the chain runs."""
+    if isinstance(constraint, Box):
+        return Frame(constraint.center, constraint.b)
+    origin = otherwise.origin if problem.center is None else problem.center
+    return Frame(origin, otherwise.unit if problem.unit is None else problem.unit)
+
+
+def kernels_for(problem: Problem, constraint: Constraint, box: Frame, shape: tuple[int, ...]) -> Kernel:
+    """Rescaling needs no rule of its own: where it applies, the standardised kernels come out equal."""
+    kernels = Kernel(problem.pair, constraint).in_frame(box)
+    if not is_traced(kernels):
+        kernels = jax.tree.map(lambda leaf: leaf.flat[0] if leaf.ndim and np.ptp(leaf) == 0 else leaf, kernels)
+    return as_rows(kernels, shape if any(leaf.ndim for leaf in jax.tree.leaves(kernels)) else ())
+
+
+def standardise(problem: Problem, observed: Observed, constraint: Constraint, estimator: Estimator, tolerance: float) -> Job:
+    frame = observed.frame
+    values = np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(problem)))
+    data_shape = batch_shape(data=np.broadcast_shapes(np.shape(frame.origin), np.shape(frame.unit)), problem=values)
+    shape = batch_shape(data=data_shape, constraint=constraint.shape)
+    if not 0 < math.prod(shape) <= MOST_ROWS:
+        raise ValueError(f"a batch must have from 1 to {MOST_ROWS:,} rows, but its shape is {shape}")
+
+    pair = (problem.exact if estimator == "exact" and problem.exact else problem.pair).in_frame(frame)
+    data: Data = as_rows(observed.data, data_shape, event_rank=1)
+    flat_pair = as_rows(pair, data_shape)
+    for leaf in jax.tree.leaves(flat_pair):
+        refuse(abs(leaf) > FARTHEST, f"the null value is over {FARTHEST:.0e} times the data's spread from them")
+    null, alternative = flat_pair.null.fit(data, tolerance), flat_pair.alternative.fit(data, tolerance)
+    data_set = np.broadcast_to(np.arange(math.prod(data_shape)).reshape(data_shape), shape).ravel()
+
+    box = box_frame(problem, constraint, frame)
+    scalars = pair, constraint.in_frame(frame), Frame(frame.location(box.origin), frame.length(box.unit))
+    rows = Row(*as_rows(scalars, shape), *take(data[:2], data_set))
+    xp = namespace(null, alternative)
+    log_default_bf, error = alternative.log_marginal - null.log_marginal, xp.hypot(null.error, alternative.error)
+    # Rounding matters only in float32, where the evidence is overwhelming.
+    error += 2 * np.finfo(log_default_bf.dtype).eps * (abs(null.log_marginal) + abs(alternative.log_marginal))
+    bulk = Bulk(None, null.nodes, alternative.nodes)
+    if estimator == "ergodic":
+        log_default_bf, error, bulk = xp.zeros_like(error), xp.zeros_like(error), Bulk(data.sample)
+    kernels = kernels_for(problem, constraint, box, shape)
+    per_row = take((log_default_bf, error), data_set)
+    return Job(shape, rows, kernels, bulk, data_set, *per_row, null.scale[data_set] / rows.box.unit)
+
+
+def check_width(job: Job) -> None:
+    chart = job.kernels.pair.chart
+    if chart is not None and not chart.bounded:
+        widest = WIDEST_BOX[chart.located]
+        message = f"the box is too wide: b may be at most {widest:.0e} times the data's scale under the null"
+        refuse((job.relative_scale * widest * 1.1 < 1).reshape(job.shape), message)
+
+
+def needs_float64(job: Job, estimator: Estimator) -> bool:
+    """Whether float32 would round away the spread of a training sample, or overflow."""
+    rows, chart = job.rows, job.kernels.pair.chart
+    fixed = np.abs(np.array([leaf.max() if leaf.min() >= 0 else np.abs(leaf).max() for leaf in jax.tree.leaves(rows[:3])]))
+    kernel = np.abs(np.concatenate(jax.tree.leaves(job.kernels) or [np.ones(1)]))
+    smallest = min(job.relative_scale.min(), 1.0)
+    centred = chart is not None and not chart.located and (chart.bounded or np.isin(kernel, (0, 1)).all())
+    return bool(
+        fixed.max() > 1e9
+        or rows.box.unit.min() < 1e-6
+        or np.abs(rows.means).max() > 1e4
+        or (np.abs(rows.box.origin) > 1e4 * rows.box.unit).any()
+        or smallest < (1e-8 if centred else 1e-4 if chart and not chart.located else 3e-4)
+        or (chart is not None and chart.bounded and not 1e-4 < kernel[kernel > 0].min() <= kernel.max() < 1e8)
+        or (chart is not None and smallest**chart.rarity < 1e-20)
+        or (estimator == "ergodic" and rows.counts.sum(-1).max() > 1e4)
+    )

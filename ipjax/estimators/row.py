@@ -1,0 +1,61 @@
+"""One data set with one constraint: the unit of work of every estimator."""
+
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+
+from ipjax.constraints import Box, Constraint, Frame
+from ipjax.models.protocol import Data, Nodes, Pair, Sample
+from ipjax.numerics.tracing import Array, replace
+
+Direction = Literal["b", "center"]  # of a derivative: in log b, or in the centre measured in half-widths
+
+
+def _moved(box: Frame, direction: Direction, nudge: Array) -> Frame:
+    if direction == "b":
+        return Frame(box.origin, box.unit * jnp.exp(nudge))
+    return Frame(box.origin + nudge * box.unit, box.unit)
+
+
+class Kernel(NamedTuple):
+    """What defines the chain, in the frame of the box, where that is [-1, 1]."""
+
+    pair: Pair
+    constraint: Constraint
+
+    def in_frame(self, frame: Frame) -> "Kernel":
+        return Kernel(self.pair.in_frame(frame), self.constraint.in_frame(frame))
+
+    def with_box(self, box: Frame) -> "Kernel":
+        """The kernel for another box, given in the frame of this one."""
+        assert isinstance(self.constraint, Box)
+        return Kernel(self.pair, replace(self.constraint, center=box.origin, b=box.unit)).in_frame(box)
+
+    def nudged(self, direction: Direction, nudge: Array) -> "Kernel":
+        return self.with_box(_moved(Frame(jnp.zeros(()), jnp.ones(())), direction, nudge))
+
+
+class Row(NamedTuple):
+    """A few numbers, all in the data's frame."""
+
+    pair: Pair
+    constraint: Constraint
+    box: Frame  # the frame in which the chain runs
+    counts: Array
+    means: Array
+
+    def nudged(self, direction: Direction, nudge: Array) -> "Row":
+        box = _moved(self.box, direction, nudge)
+        return self._replace(constraint=replace(self.constraint, center=box.origin, b=box.unit), box=box)
+
+
+class Bulk(NamedTuple):
+    """The large arrays of a data set that has no sufficient statistics."""
+
+    sample: Sample | None = None
+    null_nodes: Nodes | None = None
+    alternative_nodes: Nodes | None = None
+
+
+def data_of(row: Row, bulk: Bulk) -> Data:
+    return Data(row.counts, row.means, bulk.sample)

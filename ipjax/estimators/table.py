@@ -1,0 +1,171 @@
+"""The data-free prior: the null's integral prior as a table, one for each replicate.
+
+Each transition drops the statistics of x′ into smooth bins: its scale, and its mean where the location is free. The
+last step, from x′ to θ₀′, is then taken exactly, as a convolution, so there is no bandwidth. Reading interpolates
+the logarithm, which is nearly straight where the nodes are sparse.
+"""
+
+import functools
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax import chain
+from ipjax.constraints import Constraint, Frame
+from ipjax.models.protocol import Chart, Charted, Pair, Theta
+from ipjax.numerics import noise, splines
+from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.tracing import Array, namespace
+from ipjax.numerics.truncated import truncated_normal
+
+
+class Grid(eqx.Module):
+    """Nodes in log scale, in the frame of the box: dense at the bulk of the prior, and sparse far from it."""
+
+    chart: Chart = eqx.field(static=True)
+    refinement: int = eqx.field(static=True)
+    bulk: Array
+    depth: Array
+
+    @property
+    def knots(self) -> int:
+        return self.refinement * (64 if self.chart.bounded else 40 if self.chart.located else 32)
+
+    @property
+    def location_knots(self) -> int:
+        return 12 * self.refinement + 13
+
+    def _span(self) -> tuple[float, Array, Array]:
+        """The width of the dense part, and the two ends, as stretched offsets from the bulk."""
+        if self.chart.bounded:
+            reach = np.arcsinh(9 / self.chart.rarity)
+            return 4.0, -reach, reach
+        width = 2.8 / self.chart.degrees**0.5
+        deepest = jnp.maximum(9 / self.chart.rarity, self.depth + 2 * width)
+        return width, -jnp.arcsinh(deepest / width), np.arcsinh(5 / width)
+
+    @property
+    def bins(self) -> int:
+        return self.refinement * (128 if self.chart.located and not self.chart.bounded else 256)
+
+    def bin_edges(self) -> tuple[Array, Array]:
+        """The first bin's centre, and the bins' spacing. A box holds the statistic below the bulk plus 1.5."""
+        width, low, high = self._span()
+        first, last = width * jnp.sinh(low) - width / 2, width * jnp.sinh(high) + 1 if self.chart.bounded else 1.5
+        return self.bulk + first, (last - first) / (self.bins - 1)
+
+    def nodes(self) -> Array:
+        width, low, high = self._span()
+        return self.bulk + width * jnp.sinh(low + (high - low) * jnp.linspace(0, 1, self.knots))
+
+    def position(self, log_scale: Array) -> Array:
+        width, low, high = self._span()
+        return (jnp.arcsinh((log_scale - self.bulk) / width) - low) * ((self.knots - 1) / (high - low))
+
+
+def _location_position(mean: Array, knots: int) -> Array:
+    """Knots crowd toward the edges of the box, where the prior has a boundary layer."""
+    xp = namespace(mean)
+    mean = xp.clip(mean, -1 + 1e-6, 1 - 1e-6)
+    return ((xp.sqrt(1 + mean) - xp.sqrt(1 - mean)) * 0.5**0.5 + 1) * ((knots - 1) / 2)
+
+
+@functools.cache
+def _projection(knots: int) -> np.ndarray:
+    """Maps the moments of the location splines to the coefficients of the nearest density."""
+    angle = (np.arange(4000) + 0.5) * np.pi / 4000
+    basis = splines.basis(_location_position(np.cos(angle), knots), knots)
+    return np.linalg.inv(basis * np.sin(angle) * np.pi / 4000 @ basis.T)
+
+
+class Tabulation(eqx.Module):
+    """The tally that builds the table."""
+
+    grid: Grid
+    noise_size = 0
+
+    def empty(self) -> Array:
+        return jnp.zeros(self.grid.bins * (self.grid.location_knots + 2 if self.grid.chart.located else 1))
+
+    def add(self, total: Array, pair: Pair, constraint: Constraint, step: chain.Step, u: Array, weight: Array) -> Array:
+        assert isinstance(pair.null, Charted)
+        grid, (first, spacing) = self.grid, self.grid.bin_edges()
+        x, probe_weight = chain.probe(pair, constraint, step, u)
+        statistic = pair.null.scale_statistic(x, noise.split(u, chain.noise_sizes(pair))[3])
+        position = once(jnp.clip((statistic - first) * (1 / spacing), 0, grid.bins - 1.001))
+        index, share, weight = position.astype(jnp.int32), position - jnp.floor(position), weight * probe_weight
+        rows = [(index, weight * (1 - share)), (index + 1, weight * share)]
+        if grid.chart.located:
+            across = once(_location_position(row_sum(x) / x.shape[0], grid.location_knots))
+            column, bumps = splines.locate(across, grid.location_knots)
+            rows = [(i + (column + j) * grid.bins, w * bump) for j, bump in enumerate(bumps) for i, w in rows]
+        for index, amount in rows:
+            total = total.at[index].add(amount, mode="promise_in_bounds", wrap_negative_indices=False)
+        return total
+
+    @staticmethod
+    def merge(first: Array, second: Array) -> Array:
+        return first + second
+
+
+class Table(eqx.Module):
+    """A density as a smooth envelope that all replicates share, times each replicate's own spline."""
+
+    grid: Grid
+    envelope: Array  # spline coefficients of the log
+    ratio: Array  # (replicates, knots + 2, location splines), or one replicate's
+    resolved: Array  # (knots,): 1 where the envelope follows the estimate
+
+    @staticmethod
+    def from_tally(null: Charted, grid: Grid, bins: Array) -> "Table":
+        nodes, (first, spacing) = grid.nodes(), grid.bin_edges()
+        kernel = null.scale_kernel(nodes[:, None] - first - spacing * np.arange(-1.0, grid.bins + 1))
+        # Linear binning blurs by a sixth of a squared spacing, which a second difference takes back.
+        kernel = jnp.maximum(kernel[:, 1:-1] - jnp.diff(kernel, 2) / 12, 0)
+        tally = jnp.einsum("gs,rjs->rgj", kernel, bins.reshape(len(bins), -1, grid.bins), precision="highest")
+        pooled = tally.sum(-1).mean(0)
+        log_pooled = jnp.log(jnp.maximum(pooled, 1e3 * jnp.finfo(pooled.dtype).tiny))
+        # Below the scales that were visited the estimate plunges, and a spline through it would ring.
+        steepest = grid.chart.degrees + 12
+        envelope = (log_pooled - steepest * jnp.abs(nodes - nodes[:, None])).max(1)
+        matrix = splines.interpolation_matrix(grid.knots)
+        ratio = jnp.einsum("kg,rgj->rkj", matrix, tally * jnp.exp(-envelope)[:, None], precision="highest")
+        if grid.chart.located:
+            ratio = jnp.matmul(ratio, _projection(grid.location_knots), precision="highest")
+        resolved = (envelope <= log_pooled) & (pooled > 1e6 * jnp.finfo(pooled.dtype).tiny)
+        return Table(grid, jnp.matmul(matrix, envelope, precision="highest"), ratio, resolved.astype(pooled.dtype))
+
+    def log_density(self, null: Charted, theta: Theta, box: Frame, u: Array) -> Array:
+        """An unbiased estimate of the prior's density in (location, log scale), from one replicate's table."""
+        grid = self.grid
+        loc, log_scale = null.coordinates(theta)
+        log_scale, (lowest, highest) = log_scale - jnp.log(box.unit), grid.nodes()[np.array([0, -1])]
+        inside = jnp.clip(log_scale, lowest, highest)
+        upper_slope = grid.chart.rarity if grid.chart.bounded else grid.chart.degrees
+        log_density = (log_scale - inside) * jnp.where(log_scale > highest, -upper_slope, grid.chart.rarity)
+        position = once(grid.position(inside))
+        log_density += splines.combine(functools.partial(splines.lookup, self.envelope), position, grid.knots)
+
+        flat, columns = self.ratio.ravel(), self.ratio.shape[-1]
+        row = functools.partial(splines.lookup, flat)
+        if grid.chart.located:
+            # The location is the mean of x′ plus normal noise, so that mean is drawn back from it.
+            mean = truncated_normal((loc - box.origin) / box.unit, theta.scale * null.size**-0.5 / box.unit, -1, 1)
+            across = once(_location_position(mean.draw(u[0]), grid.location_knots))
+            log_density += mean.log_mass
+
+            def row(index: Array) -> Array:  # type: ignore[misc]
+                return splines.combine(lambda j: splines.lookup(flat, index * columns + j), across, grid.location_knots)
+
+        ratio = once(splines.combine(row, position, grid.knots))
+        return log_density + jnp.log(jnp.maximum(ratio, 1e-20)) + null.log_stretch(theta)
+
+    def covers(self, log_scale: Array) -> Array:
+        """Whether the chain has resolved the prior around this log scale."""
+        position = self.grid.position(log_scale)
+        near = jnp.abs(np.arange(self.grid.knots) - position) < 1.5
+        return jnp.where(near, self.resolved, 1).min() * (position > 0)
+
+

@@ -1,0 +1,279 @@
+"""Standard distributions. Location, scale and location-scale models are built from these."""
+
+import abc
+import dataclasses
+import functools
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtri
+
+from ipjax.numerics import noise, special, splines, truncated
+from ipjax.numerics.tracing import Array, as_finite, precisely
+from ipjax.numerics.truncated import Truncation
+
+
+@dataclasses.dataclass(frozen=True)
+class Family(abc.ABC):
+    """A continuous law on the real line, given by its log-density and the log odds of its CDF."""
+
+    name: ClassVar[str]
+
+    @property
+    def tail_index(self) -> float:
+        """The power at which the tail probability falls; infinite for tails lighter than any power."""
+        return math.inf
+
+    @property
+    def mass_below_zero(self) -> float:
+        return float(precisely(lambda: jax.nn.sigmoid(self.log_odds(jnp.zeros(())))))
+
+    @abc.abstractmethod
+    def log_density(self, z: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def log_odds(self, z: Array) -> Array:
+        """log(F(z) / (1 - F(z))), which keeps its digits in both tails."""
+
+    @abc.abstractmethod
+    def from_log_odds(self, odds: Array) -> Array:
+        """The inverse of `log_odds`."""
+
+    def quantile(self, u: Array) -> Array:
+        return self.from_log_odds(special.logit(u))
+
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_by_log_odds(
+            self.log_density, self.log_odds, self.from_log_odds, loc, scale, low, high
+        )
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _log_tail(odds: Array) -> Array:
+    """The log of the smaller tail's probability."""
+    return jax.nn.log_sigmoid(-jnp.abs(odds))
+
+
+def _sign(z: Array) -> Array:
+    return jnp.where(z < 0, -1, 1).astype(z.dtype)
+
+
+class Normal(Family):
+    name = "normal"
+
+    def log_density(self, z: Array) -> Array:
+        return -0.5 * z * z - special.LOG_SQRT_2PI
+
+    def log_odds(self, z: Array) -> Array:
+        return special.log_normal_tail(-z) - special.log_normal_tail(z)
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return -_sign(odds) * ndtri(jnp.exp(_log_tail(odds)))
+
+    def quantile(self, u: Array) -> Array:
+        return noise.normal(u)
+
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_normal(loc, scale, low, high)
+
+
+class Laplace(Family):
+    name = "Laplace"
+
+    def log_density(self, z: Array) -> Array:
+        return -jnp.abs(z) - math.log(2)
+
+    def log_odds(self, z: Array) -> Array:
+        return z + _sign(z) * jnp.log1p(-jnp.expm1(-jnp.abs(z)))
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return -_sign(odds) * (_log_tail(odds) + math.log(2))
+
+
+class Cauchy(Family):
+    name = "Cauchy"
+    tail_index = 1.0
+
+    def log_density(self, z: Array) -> Array:
+        return -jnp.log(math.pi * (1 + jnp.minimum(z * z, jnp.finfo(z.dtype).max / 4)))
+
+    def log_odds(self, z: Array) -> Array:
+        return jnp.log(jnp.arctan2(1, -z) / jnp.arctan2(1, z))
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return self.quantile(jax.nn.sigmoid(-jnp.abs(odds))) * -_sign(odds)
+
+    def quantile(self, u: Array) -> Array:
+        # A ratio of sines is accurate in both tails, and XLA vectorises sin but not tan.
+        return jnp.sin(math.pi * (u - 0.5)) / jnp.sin(math.pi * jnp.minimum(u, 1 - u))
+
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_cauchy(loc, scale, low, high)
+
+
+class Logistic(Family):
+    name = "logistic"
+
+    def log_density(self, z: Array) -> Array:
+        return special.logistic_log_density(z)
+
+    def log_odds(self, z: Array) -> Array:
+        return z
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return odds
+
+
+class LogExponential(Family):
+    """The log of an exponential variable: Gumbel's law for minima."""
+
+    name = "log-exponential"
+
+    def log_density(self, z: Array) -> Array:
+        return z - _bounded_exp(z)
+
+    def log_odds(self, z: Array) -> Array:
+        rate = _bounded_exp(jnp.maximum(z, -35))
+        return jnp.where(z < -35, z, special.log1mexp(rate) + rate)
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return jnp.where(odds < -35, odds, jnp.log(jax.nn.softplus(jnp.maximum(odds, -35))))
+
+
+def _bounded_exp(z: Array) -> Array:
+    return jnp.exp(jnp.minimum(z, 0.9 * math.log(jnp.finfo(z.dtype).max)))
+
+
+class Gumbel(Family):
+    """Gumbel's law for maxima."""
+
+    name = "Gumbel"
+
+    def log_density(self, z: Array) -> Array:
+        return LogExponential().log_density(-z)
+
+    def log_odds(self, z: Array) -> Array:
+        return -LogExponential().log_odds(-z)
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return -LogExponential().from_log_odds(-odds)
+
+
+class Exponential(Family):
+    """Positive values only, so it serves as a scale model and not as a location one."""
+
+    name = "exponential"
+
+    def log_density(self, z: Array) -> Array:
+        return -z
+
+    def log_odds(self, z: Array) -> Array:
+        return special.log1mexp(z) + z
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return jax.nn.softplus(odds)
+
+    def quantile(self, u: Array) -> Array:
+        return -jnp.log1p(-u)
+
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        low = jnp.maximum(low, loc)
+        kept = -jnp.expm1((low - high) / scale)
+        return Truncation(lambda u: low + scale * self.quantile(u * kept), (loc - low) / scale + jnp.log(kept))
+
+
+_T_KNOTS, _T_REACH = 4097, 40.0
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentT(Family):
+    df: float
+    name = "Student t"
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.df) or not 0.5 <= as_finite(self.df, "df") <= 100:
+            raise ValueError(f"df must be one number from 0.5 to 100 (use the normal family beyond), not {self.df}")
+
+    @property
+    def tail_index(self) -> float:
+        return self.df
+
+    def log_density(self, z: Array) -> Array:
+        constant = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - 0.5 * math.log(self.df * math.pi)
+        return constant - (self.df + 1) * jnp.log(jnp.hypot(1, z * self.df**-0.5))
+
+    def log_odds(self, z: Array) -> Array:
+        return _sign(z) * jnp.sinh(_read(_student_tables(self.df)[0], jnp.arcsinh(jnp.abs(z))))
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return _sign(odds) * jnp.sinh(_read(_student_tables(self.df)[1], jnp.arcsinh(jnp.abs(odds))))
+
+    def __str__(self) -> str:
+        return f"Student t ({self.df:g} df)"
+
+
+def _read(table: tuple[np.ndarray, float], at: Array) -> Array:
+    coefficients, reach = table[0].astype(at.dtype), table[1]
+    position = jnp.minimum(at / reach, 1) * (_T_KNOTS - 1)
+    return splines.combine(lambda index: splines.lookup(coefficients, index), position, _T_KNOTS)
+
+
+@functools.cache
+def _student_tables(df: float) -> list[tuple[np.ndarray, float]]:
+    """Splines between asinh(z) and asinh(log odds). JAX has no inverse of the incomplete beta function."""
+    from scipy import interpolate
+    from scipy import special as scipy_special
+
+    stretched = np.linspace(0, _T_REACH, 8 * _T_KNOTS)
+    z = np.sinh(stretched)
+    x, a = df / (df + z * z), df / 2
+    series = np.log(scipy_special.hyp2f1(a, 0.5, a + 1, x)) + a * np.log(x) - math.log(df) - scipy_special.betaln(a, 0.5)
+    log_tail = np.where(x < 0.5, series, np.log(scipy_special.stdtr(df, -np.minimum(z, 2 * df**0.5))))
+    odds = np.arcsinh(np.log1p(-np.exp(log_tail)) - log_tail)
+    tables = []
+    for source, target in (stretched, odds), (odds, stretched):
+        knots, step = np.linspace(0, source[-1], _T_KNOTS, retstep=True)
+        values = interpolate.CubicSpline(source, target)(knots)
+        spline = interpolate.make_interp_spline(knots, values, t=step * np.arange(-3, _T_KNOTS + 3), bc_type="natural")
+        tables.append((spline.c, float(source[-1])))
+    return tables
+
+
+@dataclasses.dataclass(frozen=True)
+class Lifetime:
+    """A law for positive data whose logarithm follows a location-scale family."""
+
+    name: str
+    of_logs: Family
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_NAMED: dict[str, Family | Lifetime] = {
+    str(family).lower(): family
+    for family in (
+        *(Normal(), Laplace(), Cauchy(), Logistic(), Gumbel(), LogExponential()),
+        *(Lifetime("Weibull", LogExponential()), Lifetime("log-normal", Normal())),
+        Lifetime("log-logistic", Logistic()),
+    )
+}
+
+
+def as_family(family: "str | Family | Lifetime") -> Family | Lifetime:
+    """A family, or its name in any case; "t4" is Student's t with 4 degrees of freedom."""
+    if isinstance(family, Family | Lifetime):
+        return family
+    typed = "".join(letter for letter in str(family).lower() if letter not in " _-()")
+    for name, named in _NAMED.items():
+        if typed == name.replace("-", ""):
+            return named
+    degrees = typed.removeprefix("student").removeprefix("t")
+    if degrees != typed and degrees.replace(".", "", 1).isdecimal():
+        return StudentT(float(degrees))
+    raise ValueError(f"unknown family {family!r}; choose from {', '.join(_NAMED)}, or t4 for Student's t with 4 df")

@@ -1,0 +1,1 @@
+"""Models as pure functions of noise, and the pairs that they form."""

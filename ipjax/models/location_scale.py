@@ -1,0 +1,195 @@
+"""Location, scale and location-scale models of any standard distribution. Their posteriors come from pivots."""
+
+import math
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax import data as checked
+from ipjax.constraints import Frame, Law
+from ipjax.families import Family, Normal
+from ipjax.models.numerical_posterior import NumericalPosterior
+from ipjax.models.protocol import Chart, Charted, Data, Observed, Sample, Theta
+from ipjax.numerics import quadrature, special
+from ipjax.numerics.lanes import once
+from ipjax.numerics.tracing import Array, is_traced, namespace, replace
+
+MOST_RAW_OBSERVATIONS = 2 * 10**7
+_BATCH = 1024  # observations whose densities are held at once
+
+
+def _apart(distance: Array) -> Array:
+    """Values that round to the same number would give σ = 0, which absorbs the chain."""
+    return jnp.maximum(jnp.abs(distance), jnp.finfo(distance.dtype).tiny ** 0.45)
+
+
+def _padded(values: Array) -> Sample:
+    xp, n = namespace(values), values.shape[-1]
+    length = max(8, 1 << (n - 1).bit_length()) if n <= _BATCH else -(-n // _BATCH) * _BATCH
+    padding = xp.broadcast_to(values[..., :1], (*values.shape[:-1], length - n))
+    return Sample(xp.concatenate([values, padding], -1), (np.arange(length) < n).astype(float))
+
+
+class LocationScaleModel(NumericalPosterior):
+    """A training sample has one value for each free parameter."""
+
+    family: Family = eqx.field(static=True)
+    on_logs: bool = eqx.field(static=True, default=False)  # the family describes the logs of the data
+    mean_suffices: bool = eqx.field(static=True, default=False)  # for both models of the pair
+
+    @property
+    def posterior_noise(self) -> int:
+        return self.size
+
+    def in_frame(self, frame: Frame) -> Self:
+        loc = None if self.loc is None else frame.location(self.loc)
+        return replace(self, loc=loc, scale=None if self.scale is None else frame.length(self.scale))
+
+    def parameters(self, theta: Theta) -> dict[str, Array]:
+        free = {"location": self.loc is None, "scale": self.scale is None}
+        return {name: value for name, value in zip(free, (theta.loc[0], theta.scale), strict=True) if free[name]}
+
+    def law(self, theta: Theta, design: Array) -> Law:
+        return Law(self.family, self.size, theta.loc, theta.scale)
+
+    def _side(self, x: Array) -> tuple[Array, Array]:
+        """The sign of a value about the fixed location, and its probability."""
+        sign = jnp.where(x[0] < self.loc, -1, 1)
+        return sign, jax.nn.sigmoid(-sign * self.family.log_odds(jnp.zeros((), x.dtype)))
+
+    def posterior(self, u: Array, x: Array, design: Array) -> Theta:
+        if self.scale is not None:
+            return self.at(x[0] - self.scale * self.family.quantile(u[0]), jnp.zeros_like(x[0]))
+        if self.loc is not None:
+            sign, chance = self._side(x)
+            z = self.family.from_log_odds(-sign * special.logit(chance * u[0]))
+            return self.at(self.loc, jnp.log(_apart(x[0] - self.loc) / jnp.maximum(jnp.abs(z), 1e-7)))
+        # Order two standard draws like the two values, and solve x = loc + scale * z.
+        z = once(self.family.quantile(u))
+        scale = _apart(x[0] - x[1]) / jnp.maximum(jnp.abs(z[0] - z[1]), 1e-7)
+        return Theta(once((x[0] + x[1]) / 2 - scale * (z[0] + z[1]) / 2)[None], scale)
+
+    def log_marginal(self, x: Array, design: Array) -> Array:
+        if self.scale is not None:
+            return jnp.zeros_like(x[0]) if self.loc is None else self.law(self.at(x[0], x[0]), design).log_density(x)
+        if self.loc is not None:
+            return jnp.log(self._side(x)[1] / _apart(x[0] - self.loc))
+        return -jnp.log(2 * _apart(x[0] - x[1]))
+
+    def log_likelihood(self, data: Data, theta: Theta) -> Array:
+        assert data.sample is not None
+        inverse = 1 / theta.scale
+
+        def add(total: Array, part: Sample) -> tuple[Array, None]:
+            densities = self.family.log_density((part.values[:, None] - theta.loc) * inverse)
+            return total + (part.weights[:, None] * densities).sum(0), None
+
+        parts = jax.tree.map(lambda leaf: leaf.reshape(-1, min(len(leaf), _BATCH)), data.sample)
+        return jax.lax.scan(add, data.counts[0] * jnp.log(inverse), parts)[0]
+
+    def log_posterior(self, data: Data, theta: Theta) -> Array:
+        return self.log_likelihood(data, theta)
+
+    def observe(self, raw: Any) -> Observed:
+        if self.mean_suffices:
+            spread = checked.spread_of(raw, needs_sd=False)
+            counts = namespace(spread).broadcast_arrays(spread.n, spread.mean)[0][..., None]
+            zeros = np.zeros(counts.shape)
+            return Observed(Frame(spread.mean, self.scale), Data(counts, zeros, Sample(zeros, counts)), spread)
+
+        values = checked.as_values(raw)
+        xp, n = namespace(values), values.shape[-1]
+        if n > MOST_RAW_OBSERVATIONS:
+            raise ValueError(f"this problem takes at most {MOST_RAW_OBSERVATIONS:,} observations, not {n:,}")
+        if n < self.size:
+            raise ValueError("at least two observations are needed, and there are fewer")
+        if self.on_logs:
+            checked.refuse((values <= 0).any(-1), "lifetime families need positive data, and these are not all positive")
+            values = xp.log(values)
+        spread, origin = checked.spread_of(values), xp.median(values, -1)
+        deviations, unit = values - origin[..., None], self.scale
+        if unit is None:
+            if self.loc is None:
+                constant = checked.is_constant(spread.rms, abs(spread.mean))
+                checked.refuse(constant, "the data are constant: they have no spread")
+            distances = xp.abs(deviations if self.loc is None else values - self.loc[..., None])
+            unit = xp.median(distances, -1)
+            unit = xp.where(unit > 0, unit, distances.mean(-1))
+            checked.refuse(unit == 0, "the data are constant at the fixed location: they have no spread")
+        scaled = deviations / unit[..., None]
+        checked.refuse(abs(scaled).max(-1) > 1e100, "an observation is over 1e100 times the data's scale from the rest")
+        return Observed(Frame(origin, unit), Data(np.full(1, float(n)), np.zeros(1), _padded(scaled)), spread)
+
+    def check(self, observed: Observed) -> None:
+        """With heavy tails, enough equal values make the likelihood blow up as the scale goes to zero."""
+        if self.scale is not None or math.isinf(self.family.tail_index) or is_traced(self, observed):
+            return
+        assert observed.data.sample is not None
+        n = int(observed.data.counts[0])
+        values, limit = observed.data.sample.values[..., :n], self.family.tail_index
+        improper = f"so the {self.family} model's posterior is improper and there is no Bayes factor"
+        if self.loc is not None:
+            ties = (values == np.asarray(observed.frame.location(self.loc))[..., None]).sum(-1)
+            checked.refuse(ties >= limit * (n - ties), f"too many values tie at the null location, {improper}")
+        else:
+            least, ordered = math.ceil((limit * n + 1) / (limit + 1)), np.sort(values, -1)
+            tied = (ordered[..., least - 1 :] == ordered[..., : n - least + 1]).any(-1)
+            checked.refuse(tied, f"too many values tie ({least} or more of {n} are equal), {improper}")
+
+
+class AboutPoint(LocationScaleModel):
+    """A location model under its integral prior against a point null: the null value plus a difference of two draws."""
+
+    center: Array = None
+
+    def in_frame(self, frame: Frame) -> Self:
+        return replace(super().in_frame(frame), center=frame.location(self.center))
+
+    def log_posterior(self, data: Data, theta: Theta) -> Array:
+        gap = (theta.loc[0] - self.center) / self.scale
+        return self.log_likelihood(data, theta) + self._log_difference_density(gap) - jnp.log(self.scale)
+
+    def _log_difference_density(self, gap: Array) -> Array:
+        if isinstance(self.family, Normal):
+            return self.family.log_density(gap / 2**0.5) - math.log(2) / 2
+        inner, outer, gap = quadrature.tanh_sinh(129), quadrature.exp_sinh(129), jnp.abs(gap)[:, None] + 1e-30
+        nodes = [-outer.nodes + 0 * gap, gap * inner.nodes, gap + outer.nodes]
+        weights = [outer.weights + 0 * gap, gap * inner.weights, outer.weights + 0 * gap]
+        z = jnp.concatenate(nodes, 1)
+        log_terms = self.family.log_density(z) + self.family.log_density(z - gap) + jnp.log(jnp.concatenate(weights, 1))
+        return jax.nn.logsumexp(log_terms, axis=1)
+
+
+class CauchyScaleModel(LocationScaleModel, Charted):
+    """A Cauchy model with a fixed location, for training samples of two values.
+
+    Given them, log σ is a uniform draw between their log distances from the location, plus half a logistic one.
+    """
+
+    def _log_distances(self, x: Array) -> Array:
+        return once(jnp.log(_apart(x - self.loc)))
+
+    def scale_statistic(self, x: Array, u: Array) -> Array:
+        first, second = self._log_distances(x)
+        return first + u[0] * (second - first)
+
+    def scale_kernel(self, offset: Array) -> Array:
+        return 2 * jnp.exp(special.logistic_log_density(2 * offset))
+
+    def posterior(self, u: Array, x: Array, design: Array) -> Theta:
+        return self.at(self.loc, self.scale_statistic(x, u) + special.logit(u[1]) / 2)
+
+    def log_marginal(self, x: Array, design: Array) -> Array:
+        first, second = self._log_distances(x)
+        gap = 2 * jnp.abs(first - second) + 1e-12
+        return jnp.log(gap / -jnp.expm1(-gap)) - 2 * jnp.maximum(first, second) - math.log(2 * math.pi**2)
+
+    @property
+    def chart(self) -> Chart:
+        return Chart(degrees=2, rarity=0.3, bounded=False, located=False)
+
+    def bulk(self) -> Array:
+        return 0.5 * namespace(self).log(0.15 + self.loc**2)

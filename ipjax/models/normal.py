@@ -1,0 +1,199 @@
+"""Normal models with an unknown variance: a fixed mean, a free one, or one mean for each group."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax import data as checked
+from ipjax.constraints import Box, Constraint, Frame, Law
+from ipjax.families import Normal
+from ipjax.models.gamma_scale import DataScale, GammaScale
+from ipjax.models.protocol import Chart, Charted, Data, Fit, Nodes, Observed, Theta, closed_form_fit
+from ipjax.numerics import noise
+from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.special import LOG_SQRT_2PI
+from ipjax.numerics.tracing import Array, namespace, replace
+
+
+class LeastSquares(NamedTuple):
+    means: Array  # (groups, lanes) for a training sample, (groups,) for data
+    counts: Array
+    residual: Array  # of a training sample, half the sum of squares; of data, log(sum of squares / n)
+
+
+class NormalModel(Charted):
+    """With several groups, a training sample has one value from each, and a second from one picked at random."""
+
+    groups: int = eqx.field(static=True)  # free means; with none, the mean is `mean`
+    mean: Array | None = None
+    scale: GammaScale = eqx.field(default_factory=lambda: GammaScale(power=2))
+
+    @property
+    def degrees(self) -> int:
+        return self.size - self.groups
+
+    @property
+    def posterior_noise(self) -> int:
+        return noise.gamma_noise_size(self.degrees) + self.groups
+
+    @property
+    def data_noise(self) -> int:
+        return 1 + self.groups
+
+    def in_frame(self, frame: Frame) -> Self:
+        mean = None if self.mean is None else frame.location(self.mean)
+        return replace(self, mean=mean, scale=self.scale.in_frame(frame))
+
+    def at(self, loc: Array, log_scale: Array) -> Theta:
+        rows = jnp.broadcast_to(loc if self.groups else self.mean, (max(self.groups, 1), *log_scale.shape))
+        return Theta(rows, *self.scale.at(log_scale))
+
+    def parameters(self, theta: Theta) -> dict[str, Array]:
+        names = ["mu"] if self.groups == 1 else [f"mu{group + 1}" for group in range(self.groups)]
+        return {**dict(zip(names, theta.loc, strict=False)), "sigma": theta.scale}
+
+    def _doubled(self, design: Array) -> Array:
+        """1 in the row of the group that gives two values."""
+        group = jnp.minimum(jnp.floor(design * self.groups), self.groups - 1)
+        return (np.arange(self.groups)[:, None] == group).astype(group.dtype)
+
+    def law(self, theta: Theta, design: Array) -> Law:
+        loc = theta.loc
+        if self.groups > 1:
+            loc = once(jnp.concatenate([loc, row_sum(self._doubled(design) * loc)[None]]))
+        return Law(Normal(), self.size, loc, theta.scale)
+
+    def training_fit(self, x: Array, design: Array) -> LeastSquares:
+        if self.groups > 1:
+            doubled = self._doubled(design)
+            gap = x[-1] - row_sum(doubled * x[:-1])
+            means, counts, total = x[:-1] + doubled * gap / 2, 1 + doubled, gap * gap / 4
+        else:
+            means = (row_sum(x) / self.size if self.groups else jnp.full_like(x[0], self.mean))[None]
+            counts, total = self.size, row_sum((x - means) ** 2) / 2
+        # Values that round to the same number would give σ = 0, which absorbs the chain.
+        return LeastSquares(means, counts, once(jnp.maximum(total, jnp.finfo(x.dtype).tiny ** 0.6)))
+
+    def posterior(self, u: Array, x: Array, design: Array) -> Theta:
+        means, counts, total = self.training_fit(x, design)
+        scale_u, mean_u = noise.split(u, [self.posterior_noise - self.groups, self.groups])
+        scale, unbounded = self.scale.posterior(scale_u, total, self.degrees)
+        loc = means + scale * jax.lax.rsqrt(1.0 * counts) * noise.normal(mean_u) if self.groups else means
+        return Theta(once(loc), scale, unbounded)
+
+    def log_marginal(self, x: Array, design: Array) -> Array:
+        log_counts = math.log((1, self.size, 2)[min(self.groups, 2)])
+        total = self.training_fit(x, design).residual
+        return self.scale.log_marginal(total, self.degrees) - self.degrees * LOG_SQRT_2PI - log_counts / 2
+
+    def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
+        """Above a boundary, σ never gets small, so tight samples are single rare events; and so are huge σ."""
+        if self.scale.side != "above":
+            return None
+        offsets = 2 * sample_u[1:] - 1
+        radius = jnp.abs(offsets).max(0)
+        eps = jnp.finfo(radius.dtype).eps
+        others = jnp.clip((sample_u[0] + offsets * radius / 2) % 1, eps, 1 - eps)
+        weight = 2 * radius ** (self.size - 1) * 3 * posterior_u[0] ** 2
+        return posterior_u.at[0].multiply(posterior_u[0] ** 2), jnp.concatenate([sample_u[:1], others]), weight
+
+    @property
+    def chart(self) -> Chart | None:
+        if self.groups > 1:
+            return None
+        bounded = self.scale.side == "below"
+        rarity = 2 if bounded else 0.42 * self.degrees if self.groups else 0.6
+        return Chart(self.degrees, rarity, bounded, located=self.groups == 1)
+
+    def bulk(self) -> Array:
+        return self.scale.bulk(0.5 * namespace(self).log(1 / 3 + (0 if self.mean is None else self.mean**2)))
+
+    def scale_statistic(self, x: Array, u: Array) -> Array:
+        return jnp.log(self.training_fit(x, None).residual / (self.degrees / 2)) / 2
+
+    def scale_kernel(self, offset: Array) -> Array:
+        return self.scale.kernel(offset, self.degrees)
+
+    def log_stretch(self, theta: Theta) -> Array:
+        return self.scale.log_stretch(theta.scale, theta.unbounded)
+
+    def observe(self, raw: Any) -> Observed:
+        groups = checked.stack_groups([checked.spread_of(group) for group in self._samples(raw)])
+        spread, within = checked.pool(groups)
+        if self.groups > 1:
+            checked.refuse(spread.n <= self.groups, "at least one group needs two observations, to show the variance")
+        checked.refuse(spread.n < 2, "at least two observations are needed, and there are fewer")
+        magnitude = namespace(spread).maximum(abs(spread.lowest), abs(spread.highest))
+        where = " within every group" if self.groups > 1 else ""
+        checked.refuse(checked.is_constant(within, magnitude), f"the data are constant{where}: they have no variance")
+        means = (groups.mean - spread.mean[..., None]) / within[..., None]
+        return Observed(Frame(spread.mean, within), Data(groups.n, means), spread)
+
+    def _samples(self, raw: Any) -> list[Any]:
+        if self.groups < 2:
+            return [raw]
+        if not isinstance(raw, list | tuple):
+            raise ValueError(f"grouped data must be a list of {self.groups} samples or summaries, one for each group")
+        if len(raw) != self.groups:
+            raise ValueError(f"the problem has {self.groups} groups, but the data have {len(raw)}")
+        return list(raw)
+
+    def data_fit(self, data: Data) -> LeastSquares:
+        """In the data's frame, the overall mean is 0 and the sum of squares within groups is n."""
+        n = data.counts.sum()
+        if self.groups > 1:
+            return LeastSquares(data.means, data.counts, jnp.zeros_like(n))
+        mean = jnp.zeros_like(n) if self.groups else self.mean
+        return LeastSquares(mean[None], n[None], jnp.log1p((data.counts / n * (data.means - mean) ** 2).sum()))
+
+    def scale_given(self, data: Data, extra_squares: Array = 0.0) -> DataScale:
+        n, residual = data.counts.sum(), self.data_fit(data).residual
+        log_estimate = residual + jnp.log1p(extra_squares / n * jnp.exp(-residual)) - jnp.log1p(-self.groups / n)
+        return DataScale(self.scale, (n - self.groups) / 2, log_estimate)
+
+    def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
+        return jnp.exp(self.data_fit(data).residual / 2)
+
+    def log_likelihood(self, data: Data, theta: Theta) -> Array:
+        n = data.counts.sum()
+        squares = row_sum(data.counts[:, None] * (data.means[:, None] - theta.loc) ** 2)
+        return -n * jnp.log(theta.scale) - (n + squares) / (2 * theta.scale**2) + n / 2
+
+    def log_data_marginal(self, data: Data, extra_squares: Array = 0.0) -> Array:
+        log_counts = jnp.log(self.data_fit(data).counts).sum() if self.groups else 0
+        return self.scale_given(data, extra_squares).log_marginal() + self.groups * (LOG_SQRT_2PI + 0.5) - log_counts / 2
+
+    @closed_form_fit
+    def fit(self, data: Data) -> Fit:
+        log_marginal = self.log_data_marginal(data)
+        return Fit(log_marginal, jnp.zeros_like(log_marginal), self.data_scale(data, None))
+
+    def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
+        means, counts, _ = self.data_fit(data)
+        shift, squares = self.pull(means, counts, toward)
+        scales, log_weight = self.draw_scale(u[0], data, 0.0, squares)
+        if not self.groups:
+            return Theta(jnp.broadcast_to(means[:, None], u[:1].shape), *scales), log_weight
+        error = scales.scale * jax.lax.rsqrt(counts)[:, None]
+        z, moved = noise.normal(u[1:]), shift[:, None] / error
+        log_weight -= row_sum(moved * (z + moved / 2))
+        return Theta(once((means + shift)[:, None] + error * z), *scales), log_weight
+
+    def pull(self, means: Array, counts: Array, toward: Constraint) -> tuple[Array, Array]:
+        """How a training sample in a box that misses the data would move the means and the sum of squares."""
+        if not isinstance(toward, Box):
+            return jnp.zeros_like(means), 0.0
+        gap = jnp.clip(means, toward.center - toward.b, toward.center + toward.b) - means
+        added = self.size / len(means)
+        shift = gap * added / (counts + added)
+        return jax.lax.stop_gradient((shift, (counts * gap * shift).sum()))
+
+    def draw_scale(self, u: Array, data: Data, squares: Array, pulled: Array) -> tuple[Any, Array]:
+        """From the posterior with `squares` added to the sum of squares, proposing as if `pulled` were too."""
+        target, proposal = self.scale_given(data, squares), self.scale_given(data, squares + pulled)
+        scales, log_weight = proposal.draw(u)
+        return scales, log_weight + pulled / (2 * scales.scale**2) + (proposal.log_marginal() - target.log_marginal())

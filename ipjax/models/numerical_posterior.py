@@ -1,0 +1,193 @@
+"""The data's default posterior where it has no closed form: a mode from optax, then quadrature round it.
+
+It asks a model only for its log posterior and for which of location and scale are free.
+"""
+
+import abc
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax.constraints import Constraint
+from ipjax.models.protocol import Data, Fit, Model, Nodes, Sample, Theta
+from ipjax.numerics import quadrature, splines
+from ipjax.numerics.packing import in_chunks
+from ipjax.numerics.tracing import Array, is_traced
+
+NODES = 8192
+_BREAKS = 64  # observations at which the location's range is cut, since a density may have a kink or a spike at each
+_MOST_WORK = 2e9  # densities evaluated for one data set, beyond the first rule
+
+
+class _Rule(NamedTuple):
+    count: int  # nodes along each axis; odd, so that every other node is a coarser rule
+    reach: float  # in widths of the posterior
+    panels: bool = False
+
+
+_NEAR, _WIDE, _PANELS = _Rule(25, 14), _Rule(65, 60), _Rule(161, 0, panels=True)
+_PANEL_NODES = 33
+
+
+class NumericalPosterior(Model):
+    loc: Array | None  # its fixed value, or None if it is free
+    scale: Array | None
+
+    @property
+    def data_noise(self) -> int:
+        return 1
+
+    @abc.abstractmethod
+    def log_posterior(self, data: Data, theta: Theta) -> Array:
+        """Unnormalised, in location and log scale."""
+
+    def at(self, loc: Array, log_scale: Array) -> Theta:
+        loc, scale = jnp.broadcast_arrays(loc, jnp.exp(log_scale))
+        loc = loc if self.loc is None else jnp.full_like(loc, self.loc)
+        return Theta(loc[None], scale if self.scale is None else jnp.full_like(scale, self.scale))
+
+    def fit(self, data: Data, tolerance: float) -> Fit:
+        """Try finer rules until the error is within the tolerance, and keep each data set's best."""
+        assert data.sample is not None
+        length, free = data.sample.values.shape[-1], (self.loc is None) + (self.scale is None)
+        rules = [_WIDE, _PANELS] if length <= 2048 or free < 2 else [_NEAR, _WIDE, _PANELS]
+        rules = [rules[0], *(rule for rule in rules[1:] if length * self._cost(rule, length) <= _MOST_WORK)]
+        mode = in_chunks(_modes, (self, data), 16)
+        if is_traced(self, data):
+            return _fits(_PANELS if length <= _BREAKS else rules[0])(self, data, mode)
+        best = in_chunks(_fits(rules[0]), (self, data, mode), 16)
+        for rule in rules[1:]:
+            if (best.error <= tolerance).all():
+                break
+            finer = in_chunks(_fits(rule), (self, data, mode), 16)
+            better = ~(best.error <= finer.error) & np.isfinite(finer.error)
+            best = jax.tree.map(lambda new, old, better=better: np.where(better, new.T, old.T).T, finer, best)
+        return best
+
+    def _cost(self, rule: _Rule, length: int) -> int:
+        locations = (min(length, _BREAKS) + 6) * _PANEL_NODES if rule.panels else rule.count
+        return (locations if self.loc is None else 1) * (rule.count if self.scale is None else 1)
+
+    def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
+        assert nodes is not None
+        return nodes.modal_scale
+
+    def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
+        assert nodes is not None
+        index = jnp.minimum((u[0] * NODES).astype(jnp.int32), NODES - 1)
+        loc, scale, log_weight = (splines.lookup(field, index).astype(u.dtype) for field in nodes[:3])
+        return Theta(loc[None] if self.loc is None else jnp.full_like(u[:1], self.loc), scale), log_weight
+
+
+def _mode(model: NumericalPosterior, data: Data) -> Array:
+    """(location, log scale). It only centres the quadrature, so it need not be precise or differentiable."""
+    import optax
+
+    model, data = jax.lax.stop_gradient((model, data))
+    assert data.sample is not None
+    (values, weights), n = data.sample, data.counts[0]
+    mean = (values * weights).sum() / n
+    offsets = values - (mean if model.loc is None else model.loc)
+    # The median and its deviation suit heavy tails, and the extremes suit very light ones.
+    scales = jnp.stack([1.0, jnp.sqrt((offsets**2 * weights).sum() / n), jnp.abs(offsets).max()])
+    locs, log_scales = jnp.meshgrid(jnp.stack([0.0, mean, values.min(), values.max()]), jnp.log(scales + 1e-30))
+    starts = model.at(locs.ravel(), log_scales.ravel())
+    best = jnp.nanargmax(model.log_posterior(data, starts))
+    origin = jnp.stack([starts.loc[0, best], jnp.log(starts.scale[best])])
+    units = jnp.stack([starts.scale[best], 1.0])
+
+    def objective(step: Array) -> Array:
+        return -model.log_posterior(data, model.at(*(origin + units * step)[:, None]))[0] / n
+
+    solver = optax.lbfgs(memory_size=4, linesearch=optax.scale_by_backtracking_linesearch(30, store_grad=True))
+
+    def improve(carry: tuple) -> tuple:
+        step, state, _, count = carry
+        value, gradient = optax.value_and_grad_from_state(objective)(step, state=state)
+        update, state = solver.update(gradient, state, step, value=value, grad=gradient, value_fn=objective)
+        gain = n * (value - optax.tree.get(state, "value"))
+        return jnp.where(gain > 0, step + update, step), state, gain, count + 1
+
+    first = jnp.zeros(2), solver.init(jnp.zeros(2)), jnp.inf, 0
+    step = jax.lax.while_loop(lambda carry: (carry[2] > 1e-6) & (carry[3] < 100), improve, first)[0]
+    return origin + units * step
+
+
+@jax.jit
+def _modes(model: NumericalPosterior, data: Data) -> Array:
+    return jax.lax.map(lambda one: _mode(*one), (model, data))
+
+
+def _stretched(count: int, reach: Array) -> tuple[Array, Array]:
+    """Nodes that are even within three widths of the mode, and ever sparser beyond."""
+    limit = jnp.arcsinh(reach / 3)
+    t = limit * np.linspace(-1, 1, count)
+    return 3 * jnp.sinh(t), 6 * limit / (count - 1) * jnp.cosh(t)
+
+
+def _panels(sample: Sample, mode: Array, width: Array) -> tuple[Array, Array]:
+    """Nodes and weights of shape (panels, nodes), between the observations nearest to the mode, and beyond them."""
+    values = jax.lax.stop_gradient(sample.values)
+    nearest = values[jax.lax.top_k(-jnp.abs(values - mode), min(len(values), _BREAKS))[1]]
+    breaks = jnp.sort(jnp.concatenate([nearest, mode + width * np.array([-8.0, -2, 0, 2, 8])]))[:, None]
+    inner, outer, lengths = quadrature.tanh_sinh(_PANEL_NODES, 2.6), quadrature.exp_sinh(_PANEL_NODES), jnp.diff(breaks, axis=0)
+    nodes = [breaks[:1] - width * outer.nodes, breaks[:-1] + lengths * inner.nodes, breaks[-1:] + width * outer.nodes]
+    tail = width * outer.weights[None]
+    return jnp.concatenate(nodes), jnp.concatenate([tail, lengths * inner.weights, tail])
+
+
+def _coarse(count: int) -> np.ndarray:
+    """Factors on the weights that give the rule on every other node."""
+    return np.ones(1) if count == 1 else 2.0 * (np.arange(count) % 2 == 0)
+
+
+def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit:
+    assert data.sample is not None
+    sample, width = data.sample, jax.lax.stop_gradient(data.counts[0]) ** -0.5
+    log_scales, scale_weights = mode[1:], jnp.ones(1)
+    if model.scale is None:
+        offsets, weights = _stretched(rule.count, 30 / (0.7 * width) if rule.panels else rule.reach)
+        log_scales, scale_weights = mode[1] + 0.7 * width * offsets, 0.7 * width * weights
+
+    def at_scale(log_scale: Array) -> tuple[Array, Array]:
+        spacing = width * jnp.exp(log_scale)
+        if model.loc is not None:
+            locs, weights = mode[None, :1], jnp.ones((1, 1))
+        elif rule.panels:
+            locs, weights = _panels(sample, mode[0], spacing)
+        else:
+            offsets, weights = _stretched(rule.count, rule.reach)
+            locs, weights = mode[0] + spacing * offsets[None], spacing * weights[None]
+        log_density = model.log_posterior(data, model.at(locs.ravel(), log_scale)).reshape(locs.shape)
+        return locs, jnp.where(weights > 0, log_density + jnp.log(jnp.where(weights > 0, weights, 1)), -jnp.inf)
+
+    locs, log_mass = jax.lax.map(at_scale, log_scales)
+    log_mass += jnp.log(scale_weights)[:, None, None]
+    top = jax.lax.stop_gradient(log_mass.max())
+    mass = jnp.exp(log_mass - top)
+    total = mass.sum()
+    share = mass / total
+
+    # Each axis is halved alone, and the mass at the ends stands for what lies beyond them.
+    by_scale, by_location = share.sum((1, 2)), share.sum((0, 1))
+    error = sum(jnp.abs((part * _coarse(len(part))).sum() - 1) for part in (by_scale, by_location))
+    for part in (by_scale,) if rule.panels else (by_scale, by_location):
+        error += 3 * (part[0] + part[-1]) if len(part) > 1 else 0
+
+    # Picking nodes a little more evenly than their shares keeps the tails, which a prior may weigh heavily.
+    root = jnp.sqrt(jax.lax.stop_gradient(share).ravel())
+    chance = 0.9 * root**2 + 0.1 * root / root.sum()
+    picked = jnp.searchsorted(jnp.cumsum(chance), (np.arange(NODES) + 0.5) / NODES).clip(0, chance.size - 1)
+    log_weight = log_mass.ravel()[picked] - jnp.log(chance[picked]) - top
+    log_weight -= jax.nn.logsumexp(log_weight) - np.log(NODES)
+    theta = model.at(locs.ravel()[picked], log_scales[picked // locs[0].size])
+    nodes = Nodes(theta.loc[0], theta.scale, log_weight, jnp.exp(mode[1]))
+    return Fit(top + jnp.log(total), jax.lax.stop_gradient(error), nodes.modal_scale, nodes)
+
+
+@functools.cache
+def _fits(rule: _Rule) -> jax.stages.Wrapped:
+    return jax.jit(lambda *batch: jax.lax.map(lambda one: _fit(rule, *one), batch))

@@ -1,0 +1,61 @@
+"""A problem: a pair of models, with the words and defaults that a user meets."""
+
+from typing import Any, Literal
+
+import equinox as eqx
+import numpy as np
+
+from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained, default_half_width
+from ipjax.data import refuse
+from ipjax.models.protocol import Observed, Pair
+from ipjax.numerics.tracing import Array, is_traced, replace
+from ipjax.results import Wording
+
+
+class Problem(eqx.Module):
+    pair: Pair
+    wording: Wording = eqx.field(static=True)
+    needs: Literal["nothing", "box", "spread"] = eqx.field(static=True)  # the least constraint that makes it settle
+    value: Array | None = None  # the number that the hypotheses speak of
+    center: Array | None = None  # a location that the problem fixes
+    unit: Array | None = None  # a scale that the problem fixes
+    exact: Pair | None = None  # models whose marginals give the unconstrained Bayes factor, where it has a closed form
+    reciprocal: bool = eqx.field(static=True, default=False)  # in any set, the priors are πᴺ(θ) P(θ)
+
+    def observe(self, raw: Any) -> Observed:
+        observed = self.pair.alternative.observe(raw)
+        self.pair.null.check(observed)
+        self.pair.alternative.check(observed)
+        return observed
+
+    def describe(self) -> Wording:
+        known = self.value is not None and not is_traced(self.value) and not np.ndim(self.value)
+        value = f"{self.value:.15g}" if known else "the null value"
+        return Wording(*(text.format(value=value) for text in self.wording))
+
+    def remedy(self, constraint: Constraint) -> str | None:
+        """Which constraint would make the chain settle, if this one does not."""
+        if self.needs == "spread" and not isinstance(constraint, SpreadBox):
+            return "its scale wanders toward zero unless the spread has a floor: use SpreadBox(b, floor)"
+        if self.needs == "box" and not isinstance(constraint, Box):
+            return "hold the training samples in a Box(b)"
+        return None
+
+    def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
+        """The constraint to use, with its defaults filled in."""
+        if constraint is not None and not isinstance(constraint, Constraint):
+            raise TypeError(f"the constraint must be a Box, a SpreadBox or Unconstrained(), not {constraint!r}")
+        center = self.center if self.center is not None else observed.spread.mean if observed else np.float64(0)
+        if isinstance(constraint, Box) and constraint.center is None:
+            return replace(constraint, center=center)
+        if constraint is not None:
+            return constraint
+        if self.needs == "nothing" or self.exact is not None:
+            return Unconstrained()
+        if observed is None:
+            raise ValueError("this problem needs a box, and with no data there is no default: pass Box(b=...)")
+        refuse(observed.spread.n < 2, "the default box needs at least two observations")
+        return replace(_ANY_BOX, b=default_half_width(observed.spread, center), center=center)
+
+
+_ANY_BOX = Box(1.0)

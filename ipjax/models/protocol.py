@@ -1,0 +1,200 @@
+"""What the chain and the estimators ask of a model.
+
+Every draw is a smooth map from uniform noise, so the chain can be differentiated; `sample` and `sample_posterior`
+are the same draws as functions of a PRNG key. Arrays end in an axis of lanes, one for each chain, because that is
+the layout that XLA vectorises. Default priors are flat in location and in log scale.
+"""
+
+import abc
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from ipjax.constraints import Constraint, Frame, Law
+from ipjax.data import Spread
+from ipjax.numerics import noise
+from ipjax.numerics.packing import in_chunks
+from ipjax.numerics.tracing import Array
+
+
+class Theta(NamedTuple):
+    """A model's parameters, fixed ones included."""
+
+    loc: Array  # (locations, lanes)
+    scale: Array  # (lanes,)
+    unbounded: Array | None = None  # for a scale with an upper limit: its image on (0, ∞), exact near the limit
+
+    def in_frame(self, frame: Frame) -> "Theta":
+        unbounded = None if self.unbounded is None else self.unbounded / frame.unit
+        return Theta((self.loc - frame.origin) / frame.unit, self.scale / frame.unit, unbounded)
+
+
+class Sample(NamedTuple):
+    """Raw observations, padded with weightless copies so that most new lengths need no new compilation."""
+
+    values: Array
+    weights: Array
+
+
+class Data(NamedTuple):
+    """One data set in its own frame, where its spread is about 1."""
+
+    counts: Array  # (groups,)
+    means: Array  # (groups,)
+    sample: Sample | None = None  # where the counts and means are not sufficient
+
+
+class Observed(NamedTuple):
+    frame: Frame
+    data: Data
+    spread: Spread  # in the user's units
+
+
+class Nodes(NamedTuple):
+    """Equally likely weighted points that stand for a posterior with no closed form."""
+
+    loc: Array
+    scale: Array
+    log_weight: Array
+    modal_scale: Array
+
+
+class Fit(NamedTuple):
+    """The data under the default prior."""
+
+    log_marginal: Array  # up to a term that both models of a pair share
+    error: Array  # of its quadrature
+    scale: Array  # a typical scale of the posterior
+    nodes: Nodes | None = None
+
+
+class Model(eqx.Module):
+    size: int = eqx.field(static=True)  # of a training sample
+
+    @property
+    @abc.abstractmethod
+    def posterior_noise(self) -> int:
+        """How many uniforms `posterior` takes."""
+
+    @property
+    @abc.abstractmethod
+    def data_noise(self) -> int:
+        """How many uniforms `data_posterior` takes."""
+
+    @abc.abstractmethod
+    def law(self, theta: Theta, design: Array) -> Law:
+        """The law of a training sample. `design` is uniform noise that picks its layout, where there is a choice."""
+
+    @abc.abstractmethod
+    def posterior(self, u: Array, x: Array, design: Array) -> Theta:
+        """A draw from the default posterior of a training sample."""
+
+    @abc.abstractmethod
+    def log_marginal(self, x: Array, design: Array) -> Array:
+        """The density of a training sample under the default prior."""
+
+    @abc.abstractmethod
+    def log_likelihood(self, data: Data, theta: Theta) -> Array:
+        """Up to the same term as `Fit.log_marginal`."""
+
+    @abc.abstractmethod
+    def observe(self, raw: Any) -> Observed:
+        """Check the user's data, and move them to their own frame."""
+
+    def check(self, observed: Observed) -> None:
+        """Refuse data whose default posterior is improper."""
+
+    @abc.abstractmethod
+    def fit(self, data: Data, tolerance: float) -> Fit:
+        """Fit a batch of data sets. Every leaf of the model and of the data has one leading axis."""
+
+    @abc.abstractmethod
+    def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
+        """A draw and its log weight, for the data's default posterior. It may lean toward a distant constraint."""
+
+    @abc.abstractmethod
+    def in_frame(self, frame: Frame) -> Self:
+        """The same model in other units."""
+
+    @abc.abstractmethod
+    def at(self, loc: Array, log_scale: Array) -> Theta:
+        """The nearest admissible parameters: the inverse of `coordinates`, where it has one."""
+
+    @abc.abstractmethod
+    def parameters(self, theta: Theta) -> dict[str, Array]:
+        """The free parameters by name."""
+
+    def coordinates(self, theta: Theta) -> tuple[Array, Array]:
+        """One location and one log scale, both free to range over the real line."""
+        return theta.loc[0], jnp.log(theta.scale if theta.unbounded is None else theta.unbounded)
+
+    def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
+        """Noise bent toward training samples that are rare but matter, and its weight; None if there are none."""
+        return None
+
+    def sample(self, key: Array, theta: Theta, constraint: Constraint, design: Array = 0.5) -> Array:
+        """A training sample for each lane."""
+        return constraint.restrict(self.law(theta, design)).draw(noise.from_key(key, self.size, theta.scale))
+
+    def sample_posterior(self, key: Array, x: Array, design: Array = 0.5) -> Theta:
+        return self.posterior(noise.from_key(key, self.posterior_noise, x[0]), x, design)
+
+
+class Chart(NamedTuple):
+    """The shape of a null model's integral prior, as far as it is known before simulating."""
+
+    degrees: int  # the density of log scale falls at this rate above its bulk
+    rarity: float  # and at about this rate below it
+    bounded: bool  # the scale has an upper limit
+    located: bool  # the location is free, and normal given the training sample's mean
+
+
+class Charted(Model):
+    """A model with a free scale and at most one free location, whose integral prior can be held in a table."""
+
+    @property
+    @abc.abstractmethod
+    def chart(self) -> Chart | None: ...
+
+    @abc.abstractmethod
+    def bulk(self) -> Array:
+        """The log scale near which the prior has most of its mass, in the frame of the box."""
+
+    @abc.abstractmethod
+    def scale_statistic(self, x: Array, u: Array) -> Array:
+        """Given x, the scale coordinate is this plus independent noise. `u` is the noise of `posterior`."""
+
+    @abc.abstractmethod
+    def scale_kernel(self, offset: Array) -> Array:
+        """The density of that independent noise."""
+
+    @abc.abstractmethod
+    def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
+        """The value of `Fit.scale`."""
+
+    def log_stretch(self, theta: Theta) -> Array:
+        """log d(scale coordinate) / d(log scale)."""
+        return jnp.zeros_like(theta.scale)
+
+
+class Pair(eqx.Module):
+    """Two models and the design of their training sample: all that the chain sees."""
+
+    null: Model
+    alternative: Model
+    random_design: bool = eqx.field(static=True, default=False)
+
+    def in_frame(self, frame: Frame) -> "Pair":
+        return Pair(self.null.in_frame(frame), self.alternative.in_frame(frame), self.random_design)
+
+    @property
+    def chart(self) -> Chart | None:
+        return self.null.chart if isinstance(self.null, Charted) else None
+
+
+def closed_form_fit(function: Any) -> Any:
+    """Turn a method that fits one data set into `Model.fit`."""
+    batched = jax.jit(jax.vmap(function))
+    return lambda self, data, tolerance: in_chunks(batched, (self, data), 2**14)

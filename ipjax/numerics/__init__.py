@@ -1,0 +1,1 @@
+"""Truncated draws, noise and stable special functions. Nothing here knows of models."""

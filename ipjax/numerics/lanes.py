@@ -1,0 +1,22 @@
+"""Helpers for arrays whose last axis holds many chains (lanes) and whose first axis is short."""
+
+import jax.numpy as jnp
+
+from ipjax.numerics.tracing import Array
+
+
+def once(value: Array) -> Array:
+    """The value itself, computed once.
+
+    XLA's CPU backend repeats a cheap-looking producer inside each consumer, where slices then stop the loop from
+    being vectorised: a transition takes ten times as long. It never repeats a division.
+    """
+    return value / jnp.where(jnp.isnan(value), 2, 1).astype(value.dtype)  # a plain 1 would be simplified away
+
+
+def row_sum(rows: Array) -> Array:
+    """The sum over the first axis. Written out, a short sum fuses with its neighbours, which a reduction does not."""
+    if rows.shape[0] > 6:
+        return rows.sum(0)
+    rows = once(rows) if rows.shape[0] > 1 else rows
+    return sum(rows[i] for i in range(rows.shape[0]))

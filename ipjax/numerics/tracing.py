@@ -1,0 +1,112 @@
+"""Keeping concrete values in float64, and traced ones differentiable, without touching JAX's global settings."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array or scalar, a JAX array or a tracer
+PyTree: TypeAlias = Any
+
+
+def is_traced(*trees: PyTree) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: PyTree) -> Any:
+    """NumPy where everything is concrete, so that float64 survives; otherwise jax.numpy."""
+    return jnp if is_traced(*trees) else np
+
+
+def as_real(value: Any, name: str) -> Array:
+    """Concrete input as NumPy float64, and traced input in the caller's precision."""
+    if isinstance(value, jax.core.Tracer) or (isinstance(value, list | tuple) and is_traced(value[:1], value[-1:])):
+        return jnp.asarray(value, dtype=float)
+    try:
+        if value is None or np.iscomplexobj(value):
+            raise TypeError("it is None or complex")
+        if getattr(getattr(value, "dtype", None), "kind", "f") in "mM":
+            raise TypeError("it holds dates or durations")
+        if isinstance(value, np.ma.MaskedArray):
+            value = value.astype(np.float64).filled(np.nan)
+        return np.asarray(value, dtype=np.float64)[()]
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be real numbers: {error}") from None
+
+
+def as_finite(value: Any, name: str, *, positive: bool = False) -> Array:
+    """`as_real`, checked where the value is concrete."""
+    value = as_real(value, name)
+    if not is_traced(value):
+        valid = np.isfinite(value) & ((value > 0) | (not positive))
+        if not valid.all():
+            culprit = np.asarray(value)[~valid].flat[0]
+            raise ValueError(f"{name} must be {'positive and ' if positive else ''}finite, but it holds {culprit:g}")
+    return value
+
+
+def replace(module: Any, **fields: Any) -> Any:
+    """A copy of a module with other values, which are not checked again."""
+    copy = object.__new__(type(module))
+    copy.__dict__.update(module.__dict__, **fields)
+    return copy
+
+
+def precisely(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """Call a JAX function in float64 if its arguments are concrete, even inside the caller's trace."""
+    if is_traced(arguments):
+        return function(*arguments)
+    with jax.core.eval_context(), jax.enable_x64():
+        return jax.tree.map(np.asarray, function(*arguments))
+
+
+def forward_mode(function: Callable[[PyTree], PyTree], inputs: PyTree, event_ranks: PyTree) -> PyTree:
+    """Call `function(inputs)` so that even `jax.grad` differentiates it in forward mode.
+
+    Reverse mode through a scan would store every step. The function must act row by row on batch axes that
+    broadcast, and return arrays that end in the batch shape, so that one pass per input gives every row's derivative.
+    `event_ranks` says, leaf by leaf, whether the last axis belongs to a row (1) or not (0).
+    """
+    leaves, structure = jax.tree.flatten(inputs)
+    ranks = jax.tree.leaves(event_ranks)
+    traced = [index for index, leaf in enumerate(leaves) if is_traced(leaf)]
+
+    def call(values: dict[int, Array]) -> PyTree:
+        return function(jax.tree.unflatten(structure, [values.get(i, leaf) for i, leaf in enumerate(leaves)]))
+
+    def rule(primals: tuple[dict[int, Array]], tangents: tuple[dict[int, Array]]) -> tuple[PyTree, PyTree]:
+        values, output, total = primals[0], None, None
+        for index, tangent in tangents[0].items():
+            if isinstance(tangent, jax.custom_derivatives.SymbolicZero):
+                continue
+            leaf = values[index]
+
+            def along(direction: Array, index: int = index, leaf: Array = leaf) -> tuple[PyTree, PyTree]:
+                direction = jnp.broadcast_to(direction, leaf.shape)
+                return jax.jvp(lambda value: call({**values, index: value}), (leaf,), (direction,))
+
+            basis = jnp.eye(leaf.shape[-1] if ranks[index] else 1, dtype=leaf.dtype)
+            output, slopes = jax.vmap(along, out_axes=(None, -1))(basis if ranks[index] else basis[0])
+            weights = tangent if ranks[index] else tangent[..., None]
+            change = jax.tree.map(lambda slope, weights=weights: (slope * weights).sum(-1), slopes)
+            total = change if total is None else jax.tree.map(jnp.add, total, change)
+        return output, total
+
+    wrapped = jax.custom_jvp(call)
+    wrapped.defjvp(rule, symbolic_zeros=True)
+    return wrapped({index: leaves[index] for index in traced})
+
+
+@jax.custom_batching.custom_vmap
+def largest_in_batch(value: Array) -> Array:
+    """The value itself or, under `vmap`, its maximum over the batch, so that what depends on it is computed once."""
+    return value
+
+
+@largest_in_batch.def_vmap
+def _largest_over_axis(_size: int, _batched: list[bool], value: Array) -> tuple[Array, bool]:
+    return largest_in_batch(value.max(0)), False

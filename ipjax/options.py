@@ -1,0 +1,94 @@
+"""The keywords that every estimating call shares, checked in one place."""
+
+import dataclasses
+import numbers
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax.constraints import Constraint, Unconstrained
+from ipjax.estimators import budget
+from ipjax.estimators.budget import Goal
+from ipjax.estimators.stages import Estimator
+from ipjax.models.problem import Problem
+from ipjax.numerics.tracing import Array, as_finite, is_traced
+
+SMALLEST_SE = 1e-5
+_CHOICES = "auto", "two-sided", "rao-blackwell", "ergodic"
+
+
+def key_data(key: Any) -> Array:
+    """Two 32-bit words, from a JAX key of either style or an integer seed."""
+    if key is None or (isinstance(key, numbers.Integral) and not isinstance(key, bool)):
+        return np.array(divmod(int(key or 0) % 2**64, 2**32), np.uint32)
+    if isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        if key.shape:
+            raise ValueError(f"key must be a single key, not a batch of shape {key.shape}; use jax.vmap for many")
+        if is_traced(key):
+            words = jax.random.key_data(key)
+            return words if words.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32)
+        with jax.core.eval_context():
+            words = jax.random.key_data(key)
+            return np.asarray(words if words.shape == (2,) else jax.random.bits(key, (2,), jnp.uint32))
+    if getattr(key, "shape", None) == (2,) and key.dtype == np.uint32:
+        return key if is_traced(key) else np.asarray(key)
+    raise TypeError(f"key must be a JAX PRNG key, such as jax.random.key(1), or an integer seed, not {key!r}")
+
+
+def _count(value: Any, name: str, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not least <= float(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    key: Any = None
+    target_se: float | None = None
+    chains: int | None = None
+    steps: int | None = None
+    estimator: str = "auto"
+    progress: bool | None = None
+    checkpoint: str | os.PathLike | None = None
+
+    @staticmethod
+    def of(keywords: dict[str, Any]) -> "Options":
+        known = [field.name for field in dataclasses.fields(Options)]
+        for name in keywords.keys() - known:
+            raise TypeError(f"unknown keyword {name!r}; the keywords are {', '.join(known)}")
+        return Options(**keywords)
+
+    def goal(self) -> Goal:
+        if (self.chains is None) != (self.steps is None):
+            raise ValueError("chains= and steps= fix the work together: give both, or neither")
+        if self.chains is not None:
+            if self.target_se is not None:
+                raise ValueError("give either target_se, or chains and steps, not both")
+            chains, steps = _count(self.chains, "chains", 2, budget.MOST_CHAINS), _count(self.steps, "steps", 2, budget.MOST_STEPS)
+            if chains * steps > budget.MOST_TRANSITIONS:
+                raise ValueError(f"chains times steps must be at most {budget.MOST_TRANSITIONS:.0e}")
+            return Goal(chains=chains, steps=steps)
+        if self.target_se is None:
+            return Goal()
+        target = as_finite(self.target_se, "target_se", positive=True)
+        if is_traced(target) or np.ndim(target) or target < SMALLEST_SE:
+            raise ValueError(f"target_se must be one plain number of at least {SMALLEST_SE:g}")
+        return Goal(float(target), insist=True)
+
+    def estimator_for(self, problem: Problem, constraint: Constraint) -> Estimator:
+        if self.estimator not in _CHOICES:
+            raise ValueError(f"estimator must be one of {', '.join(_CHOICES)}, not {self.estimator!r}")
+        settles = problem.remedy(constraint) is None
+        tabulates = settles and problem.pair.chart is not None
+        if self.estimator == "two-sided" and not tabulates:
+            raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
+        if self.estimator != "auto":
+            return self.estimator  # type: ignore[return-value]
+        if self.chains is None and problem.exact is not None and isinstance(constraint, Unconstrained):
+            return "exact"
+        if self.chains is None and problem.reciprocal and settles:
+            return "closed-form"
+        return "two-sided" if tabulates else "rao-blackwell"

@@ -1,0 +1,78 @@
+"""What a result says about its own quality, and the thresholds that make it reliable."""
+
+from typing import NamedTuple
+
+from ipjax.numerics.tracing import Array, namespace
+
+LARGEST_SE = 0.02
+LARGEST_RHAT = 1.01
+LEAST_ESS = 200
+LEAST_REPLICATES = 7
+LARGEST_WEIGHT = 0.02
+
+
+class UnreliableWarning(UserWarning):
+    """An estimate failed a diagnostic."""
+
+
+class OutsideBoxWarning(UserWarning):
+    """A chosen box leaves out observations."""
+
+
+class Diagnostics(NamedTuple):
+    rhat: Array  # nested R-hat, between replicates with dispersed starts
+    drift: Array  # the change between the two halves of the kept steps, as a multiple of what is tolerated
+    ess: Array  # the effective sample size of the importance weights, for the worse model
+    tail_weight: Array  # the largest single weight's share of the total
+    effective_replicates: Array  # the same measure as ess, over whole replicates
+    unresolved: Array  # 1 where the chain did not map the prior at the data's scale
+
+    @property
+    def settled(self) -> Array:
+        return (self.rhat <= LARGEST_RHAT) & (self.drift <= 1)
+
+    @property
+    def well_weighted(self) -> Array:
+        many = (self.ess >= LEAST_ESS) & (self.effective_replicates >= LEAST_REPLICATES)
+        return many & (self.tail_weight <= LARGEST_WEIGHT) & (self.unresolved == 0)
+
+
+class Effort(NamedTuple):
+    chains: Array
+    steps: Array  # of each chain, burn-in included
+    burn_in: Array
+    points: Array  # at which the prior was integrated against the data
+
+    @property
+    def transitions(self) -> Array:
+        return self.chains * self.steps
+
+
+def spread_se(deviations: Array) -> Array:
+    """The standard error of a mean, from the replicates' deviations along the last axis."""
+    count = deviations.shape[-1]
+    return namespace(deviations).sqrt((deviations * deviations).sum(-1) / (count * max(count - 1, 1)))
+
+
+def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[str]:
+    """Why one estimate is unreliable, and what to try. `remedy` is set where the chain cannot settle."""
+    if remedy is not None:
+        return [f"the chain is not settling: it has no stationary law in this set; {remedy}"]
+    more = "leave out chains= and steps=, raise them, or set target_se="
+    found = []
+    if not se < float("inf"):
+        return ["the computation overflowed or met invalid data; try a box nearer to the data's scale"]
+    if not diagnostics.settled:
+        figures = f"nested R-hat {diagnostics.rhat:.3f}, drift {diagnostics.drift:.1f} times the tolerance"
+        found.append(f"the chains have not settled ({figures}), so the burn-in is too short; try a narrower box, or {more}")
+    if diagnostics.unresolved:
+        found.append(f"the chain did not reach the data's scale; try a box that holds the data closely, or {more}")
+    elif not diagnostics.well_weighted:
+        found.append(
+            f"a few draws carry the estimate (effective sample size {diagnostics.ess:.0f}, in "
+            f"{diagnostics.effective_replicates:.1f} effective replicates; the largest weight is "
+            f"{diagnostics.tail_weight:.1%}); use the default estimator and box, or {more}"
+        )
+    if se > LARGEST_SE:
+        found.append(f"the standard error {se:.2g} is above {LARGEST_SE}; ask for target_se={LARGEST_SE} or less")
+    return found

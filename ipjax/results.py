@@ -1,0 +1,216 @@
+"""What a call returns: a plain pytree whose array fields have the batch shape."""
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from ipjax import quality
+from ipjax.constraints import Box, Constraint
+from ipjax.numerics.packing import take
+from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, replace
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_LARGEST_LOG = math.log(np.finfo(float).max)
+_STRENGTHS = (100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "weak")
+
+
+class Wording(NamedTuple):
+    """The hypotheses in words. In a problem, {value} stands for its value."""
+
+    null: str
+    alternative: str
+    assumptions: str
+
+
+class Difference(NamedTuple):
+    value: Array
+    se: Array
+
+
+def format_from_log(log_value: float) -> str:
+    """Four digits of exp(log_value), however large or small it is."""
+    if not math.isfinite(log_value):
+        return "undefined"
+    if abs(log_value) < 9:
+        return f"{math.exp(log_value):.4g}"
+    exponent, fraction = divmod(log_value / math.log(10), 1)
+    mantissa, carry = f"{10**fraction:.3e}".split("e")
+    return f"{mantissa}e{int(exponent) + int(carry):+03d}"
+
+
+def strength(log_bf10: float) -> str:
+    """Jeffreys's grades, in the words of Lee and Wagenmakers (2013)."""
+    return next(word for least, word in _STRENGTHS if abs(log_bf10) >= math.log(least))
+
+
+def table_of(rows: list[tuple[str, str]]) -> str:
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
+
+
+class Result(eqx.Module):
+    """A Bayes factor of the alternative against the null. Logs are natural."""
+
+    log_bf10: Array
+    se: Array  # the standard error of log_bf10
+    reliable: Array
+    diagnostics: quality.Diagnostics
+    effort: quality.Effort
+    deviations: Array  # one more axis, of replicates; rows of one call share their random numbers
+    n: Array
+    constraint: Constraint
+    key_data: Array
+    estimator: str = eqx.field(static=True)
+    wording: Wording = eqx.field(static=True)
+    remedy: str | None = eqx.field(static=True)
+
+    @property
+    def key(self) -> Array:
+        return jax.random.wrap_key_data(self.key_data, impl="threefry2x32")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.log_bf10)
+
+    @property
+    def bf10(self) -> Array:
+        return _exponential(self.log_bf10)
+
+    @property
+    def bf01(self) -> Array:
+        return _exponential(-self.log_bf10)
+
+    def prob_null(self, prior_odds: Any = 1.0) -> Array:
+        """The null's posterior probability. `prior_odds` is P(null) / P(alternative)."""
+        prior_odds = as_finite(prior_odds, "prior_odds", positive=True)
+        xp = namespace(self.log_bf10, prior_odds)
+        with np.errstate(invalid="ignore"):
+            return xp.exp(-xp.logaddexp(0, self.log_bf10 - xp.log(prior_odds)))
+
+    def __getitem__(self, index: Any) -> "Result":
+        """Some rows of a batch."""
+        rows = np.arange(math.prod(self.shape)).reshape(self.shape)[index]
+        where = np.unravel_index(rows, self.shape)
+        xp = namespace(self)
+        fields = {name: value for name, value in vars(self).items() if name not in ("key_data", "estimator", "wording", "remedy")}
+        fields["constraint"] = jax.tree.map(lambda leaf: xp.broadcast_to(leaf, self.shape), self.constraint)
+        return replace(self, **take(fields, where))
+
+    def difference(self, first: Any, second: Any) -> Difference:
+        """log_bf10[first] - log_bf10[second]. Shared random numbers make its error smaller than either's."""
+        a, b = self[first], self[second]
+        shared = [row.se**2 - quality.spread_se(row.deviations) ** 2 for row in (a, b)]
+        variance = quality.spread_se(a.deviations - b.deviations) ** 2 + abs(shared[0]) + abs(shared[1])
+        return Difference(a.log_bf10 - b.log_bf10, variance**0.5)
+
+    def complaints(self) -> list[str]:
+        """Why a single result is unreliable, and what to try; empty if it is reliable."""
+        return [] if self.reliable else quality.complaints(self.diagnostics, self.se + 0 * self.log_bf10, self.remedy)
+
+    def columns(self) -> dict[str, Array]:
+        """Every number that belongs to a row."""
+        numbers = {"log_bf10": self.log_bf10, "se": self.se, "prob_null": self.prob_null(), "reliable": self.reliable}
+        columns = {**vars(self.constraint), "n": self.n, **numbers, **self.diagnostics._asdict(), **self.effort._asdict()}
+        return {name: np.broadcast_to(value, self.shape) for name, value in columns.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain Python values. A Bayes factor beyond the range of a float is None; `log_bf10` always holds it."""
+        factors = {
+            name: np.where(np.abs(log) < _LARGEST_LOG, np.exp(np.minimum(log, _LARGEST_LOG - 1e-9)), None)
+            for name, log in (("bf10", self.log_bf10), ("bf01", -self.log_bf10))
+        }
+        numbers = {name: value.tolist() for name, value in {**factors, **self.columns()}.items()}
+        about = {"constraint": str(self.constraint), "estimator": self.estimator, "key": self.key_data.tolist()}
+        return {**self.wording._asdict(), **numbers, **about}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A tidy table with one line for each row of the batch."""
+        import pandas as pd
+
+        index = {f"dim_{axis}": values.ravel() for axis, values in enumerate(np.indices(self.shape))}
+        return pd.DataFrame({**index, **{name: values.ravel() for name, values in self.columns().items()}})
+
+    def to_xarray(self, dims: tuple[str, ...] | None = None) -> "xr.Dataset":
+        """An axis along which only the half-width, the centre or the floor varies takes that name."""
+        import xarray as xr
+
+        columns, names = self.columns(), [f"dim_{axis}" for axis in range(len(self.shape))]
+        coordinates = {}
+        for name in vars(self.constraint):
+            varying = [axis for axis in range(len(names)) if np.diff(columns[name], axis=axis).any()]
+            if len(varying) == 1 and (dims or names[varying[0]].startswith("dim_")):
+                names[varying[0]] = name
+                along = np.moveaxis(columns.pop(name), varying[0], 0).reshape(self.shape[varying[0]], -1)[:, 0]
+                coordinates[name] = (dims or names)[varying[0]], along
+        attributes = {**self.wording._asdict(), "estimator": self.estimator}
+        return xr.Dataset({name: (dims or names, values) for name, values in columns.items()}, coordinates, attributes)
+
+    def hypotheses(self) -> list[tuple[str, str]]:
+        return [("H0", self.wording.null), ("H1", self.wording.alternative), ("Assuming", self.wording.assumptions)]
+
+    def findings(self) -> list[tuple[str, str]]:
+        if self.shape:
+            finite = self.log_bf10[np.isfinite(self.log_bf10)]
+            span = f"{finite.min():.4f} to {finite.max():.4f}" if finite.size else "undefined"
+            return [
+                ("Batch", f"shape {self.shape}; index it, or see to_frame()"),
+                ("log BF10", f"{span} (natural log), standard error at most {np.max(self.se, initial=0):.2g}"),
+                ("Favouring", f"H1 in {(finite > 0).sum()} rows, H0 in {(finite < 0).sum()}"),
+            ]
+        log_bf10 = float(self.log_bf10)
+        side, words = ("H1", self.wording.alternative) if log_bf10 > 0 else ("H0", self.wording.null)
+        verdict = f"{strength(log_bf10)}, in favour of {side}: {words}" if math.isfinite(log_bf10) else "undefined"
+        if abs(log_bf10) <= 2 * self.se:
+            verdict = "favours neither hypothesis, within the error"
+        return [
+            ("Evidence", verdict if self.reliable else f"{verdict} (UNRELIABLE)"),
+            ("BF10", format_from_log(log_bf10)),
+            ("BF01", format_from_log(-log_bf10)),
+            ("log BF10", f"{log_bf10:.4f} (natural log), standard error {self.se:.2g}"),
+            ("P(H0 | data)", f"{format_from_log(-float(np.logaddexp(0, log_bf10)))} at even prior odds"),
+        ]
+
+    def provenance(self) -> list[tuple[str, str]]:
+        box = [("Box" if isinstance(self.constraint, Box) else "Constraint", str(self.constraint).removeprefix("box of "))]
+        if self.shape:
+            return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
+        effort, checks = self.effort, self.diagnostics
+        method, figures = self.estimator, []
+        if effort.chains:
+            method += f", {effort.chains:,.0f} chains of {effort.steps:,.0f} steps"
+            figures.append(f"nested R-hat {checks.rhat:.3f}")
+        if self.estimator != "exact":
+            figures.append(f"effective sample size {checks.ess:,.0f}, largest weight {checks.tail_weight:.2%}")
+        verdict = "yes" + (f" ({', '.join(figures)})" if figures else "")
+        return [*box, ("Estimator", method), ("Reliable", verdict if self.reliable else "NO: " + "; ".join(self.complaints()))]
+
+    def lines(self) -> list[tuple[str, str]]:
+        data = [] if self.shape else [("Data", f"n = {self.n:.0f}")]
+        return [*self.hypotheses(), *data, *self.findings(), *self.provenance()]
+
+    def __repr__(self) -> str:
+        if is_traced(self):
+            return f"{type(self).__name__}(traced, shape {self.shape})"
+        return table_of(jax.tree.map(np.asarray, self).lines())
+
+    def _repr_html_(self) -> str:
+        import html
+
+        cell = '<{0} style="text-align:left">{1}</{0}>'.format
+        lines = jax.tree.map(np.asarray, self).lines()
+        rows = "".join(f"<tr>{cell('th', html.escape(name))}{cell('td', html.escape(text))}</tr>" for name, text in lines)
+        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'  # so that $ stays a dollar sign
+
+
+def _exponential(log_value: Array) -> Array:
+    if not is_traced(log_value) and np.any(log_value > _LARGEST_LOG):
+        warnings.warn("this Bayes factor is too large for a float; use log_bf10", RuntimeWarning, stacklevel=3)
+    with np.errstate(over="ignore"):
+        return namespace(log_value).exp(log_value)
