@@ -232,7 +232,9 @@ def _student_tables(df: float) -> list[tuple[np.ndarray, float]]:
     stretched = np.linspace(0, _T_REACH, 8 * _T_KNOTS)
     z = np.sinh(stretched)
     x, a = df / (df + z * z), df / 2
-    series = np.log(scipy_special.hyp2f1(a, 0.5, a + 1, x)) + a * np.log(x) - math.log(df) - scipy_special.betaln(a, 0.5)
+    series = (
+        np.log(scipy_special.hyp2f1(a, 0.5, a + 1, x)) + a * np.log(x) - math.log(df) - scipy_special.betaln(a, 0.5)
+    )
     log_tail = np.where(x < 0.5, series, np.log(scipy_special.stdtr(df, -np.minimum(z, 2 * df**0.5))))
     odds = np.arcsinh(np.log1p(-np.exp(log_tail)) - log_tail)
     tables = []

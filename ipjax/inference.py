@@ -177,7 +177,9 @@ def _warn_outside(observed: Observed, constraint: Constraint) -> None:
         if outside.any():
             which = f" in {outside.sum()} of {outside.size} rows" if outside.ndim else ""
             enough = np.broadcast_to(reach, outside.shape)[outside].max()
-            _warn(f"the box leaves out observations{which}; b = {enough:.6g} would hold them", quality.OutsideBoxWarning)
+            _warn(
+                f"the box leaves out observations{which}; b = {enough:.6g} would hold them", quality.OutsideBoxWarning
+            )
 
 
 def announce(result: Result) -> None:

@@ -67,7 +67,10 @@ class Options:
         if self.chains is not None:
             if self.target_se is not None:
                 raise ValueError("give either target_se, or chains and steps, not both")
-            chains, steps = _count(self.chains, "chains", 2, budget.MOST_CHAINS), _count(self.steps, "steps", 2, budget.MOST_STEPS)
+            chains, steps = (
+                _count(self.chains, "chains", 2, budget.MOST_CHAINS),
+                _count(self.steps, "steps", 2, budget.MOST_STEPS),
+            )
             if chains * steps > budget.MOST_TRANSITIONS:
                 raise ValueError(f"chains times steps must be at most {budget.MOST_TRANSITIONS:.0e}")
             return Goal(chains=chains, steps=steps)

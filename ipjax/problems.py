@@ -65,7 +65,10 @@ def cauchy_location(theta0: Any = 0.0) -> Problem:
 def exponential_mean(theta0: Any = 1.0) -> Problem:
     """Is the mean of exponential data below `theta0`, or above it? (2013, section 2)"""
     theta0, zero = as_finite(theta0, "theta0", positive=True), np.float64(0)
-    pair = Pair(ExponentialModel(1, GammaScale(1, "below", theta0), zero), ExponentialModel(1, GammaScale(1, "above", theta0), zero))
+    pair = Pair(
+        ExponentialModel(1, GammaScale(1, "below", theta0), zero),
+        ExponentialModel(1, GammaScale(1, "above", theta0), zero),
+    )
     wording = Wording("the mean is below {value}", "the mean is above {value}", "independent exponential observations")
     return Problem(pair, wording, needs="nothing", value=theta0, center=zero, unit=theta0)
 
@@ -73,33 +76,49 @@ def exponential_mean(theta0: Any = 1.0) -> Problem:
 def _real_line(family: str | Family) -> Family:
     found = as_family(family)
     if isinstance(found, Lifetime):
-        raise ValueError(f"{found} has a free shape and scale; compare it with another lifetime family in location_scale_pair")
+        raise ValueError(
+            f"{found} has a free shape and scale; compare it with another lifetime family in location_scale_pair"
+        )
     return found
 
 
 def point_null(family: str | Family, location: Any = 0.0, scale: Any = 1.0) -> Problem:
     """Is the location `location`, when the scale is known? (2008, section 3.1)"""
-    family, location, scale = _real_line(family), as_finite(location, "the null location"), as_finite(scale, "the scale", positive=True)
+    family, location, scale = (
+        _real_line(family),
+        as_finite(location, "the null location"),
+        as_finite(scale, "the scale", positive=True),
+    )
     shared: dict[str, Any] = {"family": family, "mean_suffices": isinstance(family, families.Normal)}
     null, alternative = LocationScaleModel(1, location, scale, **shared), LocationScaleModel(1, None, scale, **shared)
     subject = "the mean" if shared["mean_suffices"] else "the location"
-    wording = Wording(subject + " is {value}", subject + " is not {value}", f"independent {family} observations with known scale")
+    wording = Wording(
+        subject + " is {value}", subject + " is not {value}", f"independent {family} observations with known scale"
+    )
     exact = Pair(null, AboutPoint(1, None, scale, center=location, **shared))
-    return Problem(Pair(null, alternative), wording, "nothing", value=location, center=location, unit=scale, exact=exact)
+    return Problem(
+        Pair(null, alternative), wording, "nothing", value=location, center=location, unit=scale, exact=exact
+    )
 
 
-def _reciprocal(families: list[Family], loc: Array | None, scale: Array | None, wording: Wording, on_logs: bool = False) -> Problem:
+def _reciprocal(
+    families: list[Family], loc: Array | None, scale: Array | None, wording: Wording, on_logs: bool = False
+) -> Problem:
     """Two models of one kind, whose default priors are integral priors as they stand."""
     size = (loc is None) + (scale is None)
     pair = Pair(*(LocationScaleModel(size, loc, scale, family, on_logs) for family in families))
     needs: Any = "spread" if scale is None else "box"
     # Scale models give a value's sign different chances, unless both have the same mass below their location.
     same_marginals = loc is None or np.ptp([family.mass_below_zero for family in families]) < 1e-12
-    return Problem(pair, wording, needs, scale if loc is None else loc, loc, scale, pair, reciprocal=bool(same_marginals))
+    return Problem(
+        pair, wording, needs, scale if loc is None else loc, loc, scale, pair, reciprocal=bool(same_marginals)
+    )
 
 
 def _which(null: Any, alternative: Any, assumptions: str) -> Wording:
-    return Wording(f"the data are {null}", f"the data are {alternative}", f"independent observations with {assumptions}")
+    return Wording(
+        f"the data are {null}", f"the data are {alternative}", f"independent observations with {assumptions}"
+    )
 
 
 def location_pair(null: str | Family, alternative: str | Family, scale: Any = 1.0) -> Problem:

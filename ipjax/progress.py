@@ -33,7 +33,9 @@ class Progress:
                         from tqdm import tqdm
 
                         layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-                        self._bar = tqdm(total=total, initial=min(done, total), desc=phase, leave=False, bar_format=layout)
+                        self._bar = tqdm(
+                            total=total, initial=min(done, total), desc=phase, leave=False, bar_format=layout
+                        )
                     elif self._bar is not None:
                         self._bar.update(min(done, total) - self._bar.n)
 

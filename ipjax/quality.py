@@ -64,7 +64,9 @@ def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[
         return ["the computation overflowed or met invalid data; try a box nearer to the data's scale"]
     if not diagnostics.settled:
         figures = f"nested R-hat {diagnostics.rhat:.3f}, drift {diagnostics.drift:.1f} times the tolerance"
-        found.append(f"the chains have not settled ({figures}), so the burn-in is too short; try a narrower box, or {more}")
+        found.append(
+            f"the chains have not settled ({figures}), so the burn-in is too short; try a narrower box, or {more}"
+        )
     if diagnostics.unresolved:
         found.append(f"the chain did not reach the data's scale; try a box that holds the data closely, or {more}")
     elif not diagnostics.well_weighted:

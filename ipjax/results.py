@@ -99,7 +99,11 @@ class Result(eqx.Module):
         rows = np.arange(math.prod(self.shape)).reshape(self.shape)[index]
         where = np.unravel_index(rows, self.shape)
         xp = namespace(self)
-        fields = {name: value for name, value in vars(self).items() if name not in ("key_data", "estimator", "wording", "remedy")}
+        fields = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("key_data", "estimator", "wording", "remedy")
+        }
         fields["constraint"] = jax.tree.map(lambda leaf: xp.broadcast_to(leaf, self.shape), self.constraint)
         return replace(self, **take(fields, where))
 
@@ -117,7 +121,13 @@ class Result(eqx.Module):
     def columns(self) -> dict[str, Array]:
         """Every number that belongs to a row."""
         numbers = {"log_bf10": self.log_bf10, "se": self.se, "prob_null": self.prob_null(), "reliable": self.reliable}
-        columns = {**vars(self.constraint), "n": self.n, **numbers, **self.diagnostics._asdict(), **self.effort._asdict()}
+        columns = {
+            **vars(self.constraint),
+            "n": self.n,
+            **numbers,
+            **self.diagnostics._asdict(),
+            **self.effort._asdict(),
+        }
         return {name: np.broadcast_to(value, self.shape) for name, value in columns.items()}
 
     def to_dict(self) -> dict[str, Any]:
@@ -178,7 +188,9 @@ class Result(eqx.Module):
         ]
 
     def provenance(self) -> list[tuple[str, str]]:
-        box = [("Box" if isinstance(self.constraint, Box) else "Constraint", str(self.constraint).removeprefix("box of "))]
+        box = [
+            ("Box" if isinstance(self.constraint, Box) else "Constraint", str(self.constraint).removeprefix("box of "))
+        ]
         if self.shape:
             return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
         effort, checks = self.effort, self.diagnostics
@@ -189,7 +201,11 @@ class Result(eqx.Module):
         if self.estimator != "exact":
             figures.append(f"effective sample size {checks.ess:,.0f}, largest weight {checks.tail_weight:.2%}")
         verdict = "yes" + (f" ({', '.join(figures)})" if figures else "")
-        return [*box, ("Estimator", method), ("Reliable", verdict if self.reliable else "NO: " + "; ".join(self.complaints()))]
+        return [
+            *box,
+            ("Estimator", method),
+            ("Reliable", verdict if self.reliable else "NO: " + "; ".join(self.complaints())),
+        ]
 
     def lines(self) -> list[tuple[str, str]]:
         data = [] if self.shape else [("Data", f"n = {self.n:.0f}")]
@@ -205,7 +221,9 @@ class Result(eqx.Module):
 
         cell = '<{0} style="text-align:left">{1}</{0}>'.format
         lines = jax.tree.map(np.asarray, self).lines()
-        rows = "".join(f"<tr>{cell('th', html.escape(name))}{cell('td', html.escape(text))}</tr>" for name, text in lines)
+        rows = "".join(
+            f"<tr>{cell('th', html.escape(name))}{cell('td', html.escape(text))}</tr>" for name, text in lines
+        )
         return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'  # so that $ stays a dollar sign
 
 

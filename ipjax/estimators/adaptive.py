@@ -101,8 +101,12 @@ class _Group:
         report = run.progress("simulating", len(self.first))
         for index in self.first:
             kernel = rows.kernel_layout.unpack(rows.kernels[min(index, len(rows.kernels) - 1)][None])
-            row, bulk = (rows.layout.unpack(rows.matrix[index][None]), self._bulk(index)) if self.averages else (None, Bulk())
-            stages.append(simulation_for(run, kernel, self.depth, row, bulk, plan).reach(int(plan.steps), run.store, report))
+            row, bulk = (
+                (rows.layout.unpack(rows.matrix[index][None]), self._bulk(index)) if self.averages else (None, Bulk())
+            )
+            stages.append(
+                simulation_for(run, kernel, self.depth, row, bulk, plan).reach(int(plan.steps), run.store, report)
+            )
         return stages
 
     def _integrate(self, stages: list[Stage], blocks: int) -> np.ndarray:
@@ -142,7 +146,12 @@ class _Group:
                 own[which] = (np.diff(np.diff(part, axis=1), axis=3) ** 2).sum((1, 2, 3))
         rhat, drift = np.array([stage[2:] for stage in stages])[self.chain_of].T
         chained, points = method.estimator != "closed-form", 2 * POINTS * method.replicates * (not self.averages)
-        effort = Effort(chained * method.replicates * method.lanes, chained * plan.steps, chained * plan.burn_in, points * plan.blocks)
+        effort = Effort(
+            chained * method.replicates * method.lanes,
+            chained * plan.steps,
+            chained * plan.burn_in,
+            points * plan.blocks,
+        )
         return diagnostics.conclude(sums, slopes, rhat, drift, covered, effort), own
 
 
@@ -177,11 +186,18 @@ def _estimate_group(run: Run, rows: Rows, share: float) -> Outcome:
         return group.evaluate(group.simulate(plan), plan)[0]
 
     observations = 0 if rows.bulk.sample is None else rows.bulk.sample.values.shape[-1]
-    step_cost = budget.seconds_per_step(method, pair, group.depth > 0, observations) * (method.estimator != "closed-form")
+    step_cost = budget.seconds_per_step(method, pair, group.depth > 0, observations) * (
+        method.estimator != "closed-form"
+    )
     block_cost = budget.seconds_per_block(method, pair) * (not group.averages)
-    one_row = np.array([budget.DEFAULT_SECONDS / max(step_cost, 1e-12), budget.DEFAULT_SECONDS / 2 / max(block_cost, 1e-12)])
+    one_row = np.array(
+        [budget.DEFAULT_SECONDS / max(step_cost, 1e-12), budget.DEFAULT_SECONDS / 2 / max(block_cost, 1e-12)]
+    )
     # Beyond what reliability needs, a default call shares its few seconds among all its chains and rows.
-    shared = one_row * [1 if len(rows.kernels) == 1 and not group.averages else share / len(group.first), share / group.count]
+    shared = one_row * [
+        1 if len(rows.kernels) == 1 and not group.averages else share / len(group.first),
+        share / group.count,
+    ]
 
     plan = first_plan(method, goal, group.depth)
     while True:
@@ -206,7 +222,9 @@ def _estimate_group(run: Run, rows: Rows, share: float) -> Outcome:
         if growth.max() <= 1:
             return outcome
         more_kept = budget.round_up(kept * max(growth[0], 1.2)) if growth[0] > 1 else kept
-        plan = plan._replace(steps=plan.burn_in + more_kept, blocks=max(plan.blocks, math.ceil(plan.blocks * growth[1])))
+        plan = plan._replace(
+            steps=plan.burn_in + more_kept, blocks=max(plan.blocks, math.ceil(plan.blocks * growth[1]))
+        )
 
 
 def _refuse_hopeless(transitions: float, goal: Goal) -> None:
@@ -224,7 +242,11 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     with np.errstate(all="ignore"):
         if count <= size:
             return _estimate_group(run, rows, share)
-        order = np.lexsort((rows.depths, *rows.kernels.T)) if len(rows.kernels) > 1 else np.argsort(rows.depths, stable=True)
+        order = (
+            np.lexsort((rows.depths, *rows.kernels.T))
+            if len(rows.kernels) > 1
+            else np.argsort(rows.depths, stable=True)
+        )
         groups = np.array_split(order, -(-count // size))
         outcomes = [_estimate_group(run, rows.take(group), share / len(groups)) for group in groups]
     return take(concatenate(outcomes), np.argsort(order))

@@ -60,7 +60,9 @@ class RaoBlackwell(Average):
 
         def one(model: Model, nodes: Nodes | None, x: Array, design: Array) -> Array:
             x = row.box.origin + row.box.unit * x
-            theta, log_weight = model.data_posterior(spare[: model.data_noise], data_of(row, bulk), nodes, row.constraint)
+            theta, log_weight = model.data_posterior(
+                spare[: model.data_noise], data_of(row, bulk), nodes, row.constraint
+            )
             return log_weight + model.law(theta, design).log_density(x) - model.log_marginal(x, design)
 
         return Sums.of(

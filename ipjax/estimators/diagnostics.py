@@ -44,7 +44,11 @@ def mixing(moments: Array) -> tuple[Array, Array]:
     halves = moments[:, :, 1:] / moments[:, :, :1]
     first, second = halves[:, :, 0], halves[:, :, 1] - 2 * mean.mean(0) * halves[:, :, 0]
     tracked = xp.concatenate([first, second[..., :2]], -1)
-    sizes = [_DRIFT_TOLERANCE * within[:2] ** 0.5, _DEEP_TOLERANCE * mean.mean(0)[2:], 3 * _DRIFT_TOLERANCE * within[:2]]
+    sizes = [
+        _DRIFT_TOLERANCE * within[:2] ** 0.5,
+        _DEEP_TOLERANCE * mean.mean(0)[2:],
+        3 * _DRIFT_TOLERANCE * within[:2],
+    ]
     change = tracked[:, 1] - tracked[:, 0]
     # Relative to its mean, the deep mass has no scale of its own, and may be far below float32's squares.
     size = xp.concatenate(sizes)
@@ -82,8 +86,9 @@ def conclude(sums: Sums, slopes: Array | None, rhat: Array, drift: Array, covere
 
     ess = xp.exp(2 * log_total - shares(sums.squares)[1]).min(-1)
     tail_weight = xp.exp(sums.largest.max(-2) - log_total).max(-1)
-    # If every weight underflowed, the sums hold only the stand-in for log 0.
-    unresolved = xp.where((covered > 0) & (log_total.min(-1) > -1e29), 0.0, 1.0)
+    # If every weight underflowed, the sums hold only the stand-in for log 0, which is no evidence.
+    log_total = xp.where(log_total > -1e29, log_total, xp.nan)
+    unresolved = xp.where(covered > 0, 0.0, 1.0)
     diagnostics = Diagnostics(rhat, drift, ess, tail_weight, 1 / (share * share).sum(-2).max(-1), unresolved)
     per_row = jax.tree.map(lambda field: field + xp.zeros_like(ess), (diagnostics, effort))
     return Outcome(_contrast(log_total, xp.log(rest)), slope, *per_row)

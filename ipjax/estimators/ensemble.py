@@ -71,7 +71,16 @@ def _moments(pair: Pair, tally: Tally, theta0: Theta, weight: Array) -> Array:
     return jnp.stack([jnp.ones(3), (weight * values).sum(-1), (weight * values * values).sum(-1)])
 
 
-def advance(pair: Pair, constraint: Constraint, tally: Tally, key: Array, which: Array, replicates: int, state: Ensemble, span: Span) -> Ensemble:
+def advance(
+    pair: Pair,
+    constraint: Constraint,
+    tally: Tally,
+    key: Array,
+    which: Array,
+    replicates: int,
+    state: Ensemble,
+    span: Span,
+) -> Ensemble:
     """Run some of the replicates, in the frame of the box.
 
     The noise depends on the numbers of the replicate and the step alone, not on how the work is divided.
@@ -97,7 +106,9 @@ def advance(pair: Pair, constraint: Constraint, tally: Tally, key: Array, which:
         shift, weight, kept = shifts[number % BLOCK], state.weight, number >= span.keep
         theta0, total = jax.vmap(move)(state.theta0, weight * kept, state.total, shift)
         due = kept & (((number - span.keep) % _MONITOR_EVERY == 0) | (number == span.middle))
-        moments = jax.lax.cond(due, monitor, lambda *same: same[0], state.moments, theta0, weight, number >= span.middle)
+        moments = jax.lax.cond(
+            due, monitor, lambda *same: same[0], state.moments, theta0, weight, number >= span.middle
+        )
         if isinstance(tally, Tabulation) and not tally.grid.chart.bounded and lanes % splitting.STRATA == 0:
             splits = tally.grid.depth > 0
             theta0, weight = jax.lax.cond(splits, jax.vmap(split), lambda *same: same[:2], theta0, weight, shift)

@@ -53,7 +53,9 @@ def kernels_for(problem: Problem, constraint: Constraint, box: Frame, shape: tup
     return as_rows(kernels, shape if any(leaf.ndim for leaf in jax.tree.leaves(kernels)) else ())
 
 
-def standardise(problem: Problem, observed: Observed, constraint: Constraint, estimator: Estimator, tolerance: float) -> Job:
+def standardise(
+    problem: Problem, observed: Observed, constraint: Constraint, estimator: Estimator, tolerance: float
+) -> Job:
     frame = observed.frame
     values = np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(problem)))
     data_shape = batch_shape(data=np.broadcast_shapes(np.shape(frame.origin), np.shape(frame.unit)), problem=values)
@@ -95,7 +97,9 @@ def check_width(job: Job) -> None:
 def needs_float64(job: Job, estimator: Estimator) -> bool:
     """Whether float32 would round away the spread of a training sample, or overflow."""
     rows, chart = job.rows, job.kernels.pair.chart
-    fixed = np.abs(np.array([leaf.max() if leaf.min() >= 0 else np.abs(leaf).max() for leaf in jax.tree.leaves(rows[:3])]))
+    fixed = np.abs(
+        np.array([leaf.max() if leaf.min() >= 0 else np.abs(leaf).max() for leaf in jax.tree.leaves(rows[:3])])
+    )
     kernel = np.abs(np.concatenate(jax.tree.leaves(job.kernels) or [np.ones(1)]))
     smallest = min(job.relative_scale.min(), 1.0)
     centred = chart is not None and not chart.located and (chart.bounded or np.isin(kernel, (0, 1)).all())

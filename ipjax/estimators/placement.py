@@ -13,8 +13,9 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from ipjax.numerics.tracing import PyTree
 
-# XLA's own threads lose more than they gain on arrays as small as ours.
-_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_prefer_vector_width": 512}
+# XLA's own threads lose more than they gain on arrays as small as ours. Do not ask for 512-bit vectors here:
+# with them XLA miscompiles the Cauchy model.
+_CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def _on_cpu() -> bool:
@@ -60,7 +61,11 @@ def _mesh() -> Mesh | None:
 def sharded(tree: PyTree) -> PyTree:
     """Inside a compiled function: spread leading axes of replicates over the devices."""
     mesh = _mesh()
-    return tree if mesh is None else jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec("replicates")))
+    return (
+        tree
+        if mesh is None
+        else jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec("replicates")))
+    )
 
 
 def compiled(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

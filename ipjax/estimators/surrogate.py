@@ -64,9 +64,16 @@ class _Chart(NamedTuple):
             pair, constraint = kernel.in_frame(Frame(-row.box.origin / row.box.unit, 1 / row.box.unit))
             row = row._replace(pair=pair, constraint=constraint)
         else:
-            kernels = pack(jax.tree.map(lambda leaf: leaf * ones, Kernel(row.pair, row.constraint).in_frame(row.box)))[1]
+            kernels = pack(jax.tree.map(lambda leaf: leaf * ones, Kernel(row.pair, row.constraint).in_frame(row.box)))[
+                1
+            ]
         matrix = pack(jax.tree.map(lambda leaf: leaf if np.ndim(leaf) else leaf * ones, row))[1]
-        return like._replace(matrix=matrix, kernels=kernels, depths=like.depths.max() * ones, data_set=like.data_set[0] * ones.astype(int))
+        return like._replace(
+            matrix=matrix,
+            kernels=kernels,
+            depths=like.depths.max() * ones,
+            data_set=like.data_set[0] * ones.astype(int),
+        )
 
 
 def _axes(coordinates: np.ndarray) -> list[list[int]]:
@@ -98,7 +105,12 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     count = len(rows.matrix)
     raw = any(part is not None for part in rows.bulk) and np.ptp(rows.data_set) > 0
     # A fixed amount of work must give the same numbers as the same call under a trace.
-    if count < _LEAST_ROWS or raw or run.goal.steps is not None or run.method.estimator not in ("two-sided", "closed-form"):
+    if (
+        count < _LEAST_ROWS
+        or raw
+        or run.goal.steps is not None
+        or run.method.estimator not in ("two-sided", "closed-form")
+    ):
         return adaptive.estimate(run, rows, share)
     chart = _Chart.of(rows)
     coordinates = chart.coordinates(rows.matrix)

@@ -167,5 +167,3 @@ class Table(eqx.Module):
         position = self.grid.position(log_scale)
         near = jnp.abs(np.arange(self.grid.knots) - position) < 1.5
         return jnp.where(near, self.resolved, 1).min() * (position > 0)
-
-

@@ -18,7 +18,14 @@ _ROWS_AT_ONCE = 8
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def estimate(
-    method: stages.Method, goal: budget.Goal, kernels: Kernel, depth: Array, rows: Row, bulk: Bulk, data_set: Array, key: Array
+    method: stages.Method,
+    goal: budget.Goal,
+    kernels: Kernel,
+    depth: Array,
+    rows: Row,
+    bulk: Bulk,
+    data_set: Array,
+    key: Array,
 ) -> Outcome:
     """`kernels` has a leading axis of rows, or of one if they all share a chain."""
     kernels, depth, rows, bulk = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernels, depth, rows, bulk))
@@ -43,10 +50,14 @@ def estimate(
         total, rhat, drift = common or simulate(take(kernels, 0 if shared else index), row, own)
         sums, covered = total, 1.0
         if not averages:
-            halves = jax.lax.map(lambda half: stages.evaluate(method, row, own, total, key, half, plan.blocks), np.arange(2))
+            halves = jax.lax.map(
+                lambda half: stages.evaluate(method, row, own, total, key, half, plan.blocks), np.arange(2)
+            )
             sums, covered = take(halves, 0).merge(take(halves, 1)), stages.covered(row, own, total)
         points = 2.0 * stages.POINTS * method.replicates * plan.blocks * (not averages)
-        effort = Effort(chained * method.replicates * method.lanes, chained * plan.steps, chained * plan.burn_in, points)
+        effort = Effort(
+            chained * method.replicates * method.lanes, chained * plan.steps, chained * plan.burn_in, points
+        )
         return diagnostics.conclude(sums, None, rhat, drift, covered, effort)
 
     at_once = None if jax.default_backend() == "cpu" else _ROWS_AT_ONCE

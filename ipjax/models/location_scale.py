@@ -107,7 +107,9 @@ class LocationScaleModel(NumericalPosterior):
         if n < self.size:
             raise ValueError("at least two observations are needed, and there are fewer")
         if self.on_logs:
-            checked.refuse((values <= 0).any(-1), "lifetime families need positive data, and these are not all positive")
+            checked.refuse(
+                (values <= 0).any(-1), "lifetime families need positive data, and these are not all positive"
+            )
             values = xp.log(values)
         spread, origin = checked.spread_of(values), xp.median(values, -1)
         deviations, unit = values - origin[..., None], self.scale
@@ -189,7 +191,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
 
     @property
     def chart(self) -> Chart:
-        return Chart(degrees=2, rarity=0.3, bounded=False, located=False)
+        return Chart(degrees=2, rarity=0.46, bounded=False, located=False)
 
     def bulk(self) -> Array:
         return 0.5 * namespace(self).log(0.15 + self.loc**2)

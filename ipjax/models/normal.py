@@ -165,7 +165,9 @@ class NormalModel(Charted):
 
     def log_data_marginal(self, data: Data, extra_squares: Array = 0.0) -> Array:
         log_counts = jnp.log(self.data_fit(data).counts).sum() if self.groups else 0
-        return self.scale_given(data, extra_squares).log_marginal() + self.groups * (LOG_SQRT_2PI + 0.5) - log_counts / 2
+        return (
+            self.scale_given(data, extra_squares).log_marginal() + self.groups * (LOG_SQRT_2PI + 0.5) - log_counts / 2
+        )
 
     @closed_form_fit
     def fit(self, data: Data) -> Fit:

@@ -133,7 +133,11 @@ def _panels(sample: Sample, mode: Array, width: Array) -> tuple[Array, Array]:
     values = jax.lax.stop_gradient(sample.values)
     nearest = values[jax.lax.top_k(-jnp.abs(values - mode), min(len(values), _BREAKS))[1]]
     breaks = jnp.sort(jnp.concatenate([nearest, mode + width * np.array([-8.0, -2, 0, 2, 8])]))[:, None]
-    inner, outer, lengths = quadrature.tanh_sinh(_PANEL_NODES, 2.6), quadrature.exp_sinh(_PANEL_NODES), jnp.diff(breaks, axis=0)
+    inner, outer, lengths = (
+        quadrature.tanh_sinh(_PANEL_NODES, 2.6),
+        quadrature.exp_sinh(_PANEL_NODES),
+        jnp.diff(breaks, axis=0),
+    )
     nodes = [breaks[:1] - width * outer.nodes, breaks[:-1] + lengths * inner.nodes, breaks[-1:] + width * outer.nodes]
     tail = width * outer.weights[None]
     return jnp.concatenate(nodes), jnp.concatenate([tail, lengths * inner.weights, tail])

@@ -16,7 +16,6 @@ from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array
 
 
-
 class Truncation(NamedTuple):
     draw: Callable[[Array], Array]  # the quantile function
     log_mass: Array
