@@ -94,6 +94,9 @@ class Laplace(Family):
     def from_log_odds(self, odds: Array) -> Array:
         return -_sign(odds) * (_log_tail(odds) + math.log(2))
 
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_laplace(loc, scale, low, high)
+
 
 class Cauchy(Family):
     name = "Cauchy"
@@ -106,7 +109,10 @@ class Cauchy(Family):
         return jnp.log(jnp.arctan2(1, -z) / jnp.arctan2(1, z))
 
     def from_log_odds(self, odds: Array) -> Array:
-        return self.quantile(jax.nn.sigmoid(-jnp.abs(odds))) * -_sign(odds)
+        size = jnp.abs(odds)
+        far = size > 36  # where the derivative of a ratio would overflow in float32
+        near = -self.quantile(jax.nn.sigmoid(-jnp.where(far, 0, size)))
+        return _sign(odds) * jnp.where(far, jnp.exp(size - math.log(math.pi)), near)
 
     def quantile(self, u: Array) -> Array:
         # A ratio of sines is accurate in both tails, and XLA vectorises sin but not tan.
@@ -128,6 +134,9 @@ class Logistic(Family):
     def from_log_odds(self, odds: Array) -> Array:
         return odds
 
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_logistic(loc, scale, low, high)
+
 
 class LogExponential(Family):
     """The log of an exponential variable: Gumbel's law for minima."""
@@ -135,18 +144,17 @@ class LogExponential(Family):
     name = "log-exponential"
 
     def log_density(self, z: Array) -> Array:
-        return z - _bounded_exp(z)
+        return z - special.bounded_exp(z)
 
     def log_odds(self, z: Array) -> Array:
-        rate = _bounded_exp(jnp.maximum(z, -35))
+        rate = special.bounded_exp(jnp.where(z < -35, -35, z))
         return jnp.where(z < -35, z, special.log1mexp(rate) + rate)
 
     def from_log_odds(self, odds: Array) -> Array:
-        return jnp.where(odds < -35, odds, jnp.log(jax.nn.softplus(jnp.maximum(odds, -35))))
+        return jnp.where(odds < -35, odds, jnp.log(jax.nn.softplus(jnp.where(odds < -35, -35, odds))))
 
-
-def _bounded_exp(z: Array) -> Array:
-    return jnp.exp(jnp.minimum(z, 0.9 * math.log(jnp.finfo(z.dtype).max)))
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_log_exponential(loc, scale, low, high)
 
 
 class Gumbel(Family):
@@ -162,6 +170,9 @@ class Gumbel(Family):
 
     def from_log_odds(self, odds: Array) -> Array:
         return -LogExponential().from_log_odds(-odds)
+
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        return truncated.truncated_log_exponential(loc, scale, low, high, mirror=True)
 
 
 class Exponential(Family):
@@ -182,9 +193,7 @@ class Exponential(Family):
         return -jnp.log1p(-u)
 
     def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
-        low = jnp.maximum(low, loc)
-        kept = -jnp.expm1((low - high) / scale)
-        return Truncation(lambda u: low + scale * self.quantile(u * kept), (loc - low) / scale + jnp.log(kept))
+        return truncated.truncated_exponential(loc, scale, low, high)
 
 
 _T_KNOTS, _T_REACH = 4097, 40.0
@@ -208,10 +217,14 @@ class StudentT(Family):
         return constant - (self.df + 1) * jnp.log(jnp.hypot(1, z * self.df**-0.5))
 
     def log_odds(self, z: Array) -> Array:
-        return _sign(z) * jnp.sinh(_read(_student_tables(self.df)[0], jnp.arcsinh(jnp.abs(z))))
+        stretched = jnp.arcsinh(jnp.abs(z))
+        beyond = self.df * jax.nn.relu(stretched - _T_REACH)  # past the table, the tail is a pure power
+        return _sign(z) * (jnp.sinh(_read(_student_tables(self.df)[0], stretched)) + beyond)
 
     def from_log_odds(self, odds: Array) -> Array:
-        return _sign(odds) * jnp.sinh(_read(_student_tables(self.df)[1], jnp.arcsinh(jnp.abs(odds))))
+        table = _student_tables(self.df)[1]
+        beyond = jax.nn.relu(jnp.abs(odds) - math.sinh(table[1])) / self.df
+        return _sign(odds) * jnp.sinh(_read(table, jnp.arcsinh(jnp.abs(odds))) + beyond)
 
     def __str__(self) -> str:
         return f"Student t ({self.df:g} df)"
@@ -240,8 +253,9 @@ def _student_tables(df: float) -> list[tuple[np.ndarray, float]]:
     tables = []
     for source, target in (stretched, odds), (odds, stretched):
         knots, step = np.linspace(0, source[-1], _T_KNOTS, retstep=True)
-        values = interpolate.CubicSpline(source, target)(knots)
-        spline = interpolate.make_interp_spline(knots, values, t=step * np.arange(-3, _T_KNOTS + 3), bc_type="natural")
+        fine = interpolate.CubicSpline(source, target)
+        ends = [(2, 0.0)], [(2, float(fine(knots[-1], 2)))]
+        spline = interpolate.make_interp_spline(knots, fine(knots), t=step * np.arange(-3, _T_KNOTS + 3), bc_type=ends)
         tables.append((spline.c, float(source[-1])))
     return tables
 

@@ -24,7 +24,7 @@ class Scales(NamedTuple):
 class GammaScale(eqx.Module):
     power: int = eqx.field(static=True)
     side: Literal["any", "below", "above"] = eqx.field(static=True, default="any")
-    boundary: Array | None = None
+    boundary: Array = None  # None where the side is "any"
 
     def in_frame(self, frame: Frame) -> Self:
         return self if self.boundary is None else replace(self, boundary=frame.length(self.boundary))
@@ -94,7 +94,7 @@ class DataScale(NamedTuple):
         slope = -self.shape * jnp.expm1(peak)
         width = 1 / (1 / (0.58 * self.shape**-0.5 + 0.4 / self.shape) + 1.3 * jnp.abs(slope))
         if self.rule.side == "any":
-            z, log_mass = special.logit(u), 0
+            z, log_mass = special.logit(u), jnp.zeros_like(width)
         else:
             sign = 1 if self.rule.side == "above" else -1
             cut = jax.nn.sigmoid(-sign * edge / width)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ipjax import data as checked
 from ipjax.constraints import Frame, Law
-from ipjax.families import Family, Normal
+from ipjax.families import Cauchy, Family, Gumbel, Laplace, LogExponential, Normal
 from ipjax.models.numerical_posterior import NumericalPosterior
 from ipjax.models.protocol import Chart, Charted, Data, Observed, Sample, Theta
 from ipjax.numerics import quadrature, special
@@ -43,6 +43,11 @@ class LocationScaleModel(NumericalPosterior):
     @property
     def posterior_noise(self) -> int:
         return self.size
+
+    @property
+    def multimodal(self) -> bool:
+        """Heavy tails give each cluster of values its own mode, unless the scale can grow to span them."""
+        return self.scale is not None and math.isfinite(self.family.tail_index)
 
     def in_frame(self, frame: Frame) -> Self:
         loc = None if self.loc is None else frame.location(self.loc)
@@ -147,17 +152,28 @@ class AboutPoint(LocationScaleModel):
 
     center: Array = None
 
+    @property
+    def landmarks(self) -> list[Array]:
+        return [self.center]
+
     def in_frame(self, frame: Frame) -> Self:
         return replace(super().in_frame(frame), center=frame.location(self.center))
 
     def log_posterior(self, data: Data, theta: Theta) -> Array:
+        assert self.scale is not None
         gap = (theta.loc[0] - self.center) / self.scale
         return self.log_likelihood(data, theta) + self._log_difference_density(gap) - jnp.log(self.scale)
 
     def _log_difference_density(self, gap: Array) -> Array:
         if isinstance(self.family, Normal):
             return self.family.log_density(gap / 2**0.5) - math.log(2) / 2
-        inner, outer, gap = quadrature.tanh_sinh(129), quadrature.exp_sinh(129), jnp.abs(gap)[:, None] + 1e-30
+        if isinstance(self.family, Cauchy):
+            return self.family.log_density(gap / 2) - math.log(2)
+        if isinstance(self.family, Laplace):
+            return jnp.log1p(jnp.abs(gap)) - jnp.abs(gap) - math.log(4)
+        if isinstance(self.family, Gumbel | LogExponential):
+            return special.logistic_log_density(gap)
+        inner, outer, gap = quadrature.tanh_sinh(193, 3.2), quadrature.exp_sinh(129), jnp.abs(gap)[:, None] + 1e-30
         nodes = [-outer.nodes + 0 * gap, gap * inner.nodes, gap + outer.nodes]
         weights = [outer.weights + 0 * gap, gap * inner.weights, outer.weights + 0 * gap]
         z = jnp.concatenate(nodes, 1)
@@ -194,4 +210,5 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         return Chart(degrees=2, rarity=0.46, bounded=False, located=False)
 
     def bulk(self) -> Array:
+        assert self.loc is not None
         return 0.5 * namespace(self).log(0.15 + self.loc**2)

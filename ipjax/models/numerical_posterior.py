@@ -23,13 +23,13 @@ _MOST_WORK = 2e9  # densities evaluated for one data set, beyond the first rule
 
 
 class _Rule(NamedTuple):
-    count: int  # nodes along each axis; odd, so that every other node is a coarser rule
+    points: int  # nodes along each axis; odd, so that every other node is a coarser rule
     reach: float  # in widths of the posterior
     panels: bool = False
 
 
 _NEAR, _WIDE, _PANELS = _Rule(25, 14), _Rule(65, 60), _Rule(161, 0, panels=True)
-_PANEL_NODES = 33
+_QUANTILES = 16  # more cuts, for a larger sample, whose far clusters may hold other modes
 
 
 class NumericalPosterior(Model):
@@ -44,6 +44,21 @@ class NumericalPosterior(Model):
     def log_posterior(self, data: Data, theta: Theta) -> Array:
         """Unnormalised, in location and log scale."""
 
+    @property
+    def landmarks(self) -> list[Array]:
+        """Locations, besides the observations, where the posterior may have a kink or a peak."""
+        return []
+
+    @property
+    def multimodal(self) -> bool:
+        """Whether a rule round one mode could miss another, with no sign in its error."""
+        return False
+
+    @property
+    def _panel_rule(self) -> tuple[int, float]:
+        """With no scale to integrate over, a panel can afford to resolve peaks far narrower than itself."""
+        return (33, 2.6) if self.scale is None else (257, 3.2)
+
     def at(self, loc: Array, log_scale: Array) -> Theta:
         loc, scale = jnp.broadcast_arrays(loc, jnp.exp(log_scale))
         loc = loc if self.loc is None else jnp.full_like(loc, self.loc)
@@ -55,6 +70,8 @@ class NumericalPosterior(Model):
         length, free = data.sample.values.shape[-1], (self.loc is None) + (self.scale is None)
         rules = [_WIDE, _PANELS] if length <= 2048 or free < 2 else [_NEAR, _WIDE, _PANELS]
         rules = [rules[0], *(rule for rule in rules[1:] if length * self._cost(rule, length) <= _MOST_WORK)]
+        if self.multimodal:
+            rules = rules[-1:]
         mode = in_chunks(_modes, (self, data), 16)
         if is_traced(self, data):
             return _fits(_PANELS if length <= _BREAKS else rules[0])(self, data, mode)
@@ -63,13 +80,18 @@ class NumericalPosterior(Model):
             if (best.error <= tolerance).all():
                 break
             finer = in_chunks(_fits(rule), (self, data, mode), 16)
+            # A rule that is further from a finer one than their errors allow has missed something.
+            unexplained = np.abs(best.log_marginal - finer.log_marginal) - finer.error
+            best = best._replace(
+                error=np.where(np.isfinite(unexplained), np.maximum(best.error, unexplained), best.error)
+            )
             better = ~(best.error <= finer.error) & np.isfinite(finer.error)
             best = jax.tree.map(lambda new, old, better=better: np.where(better, new.T, old.T).T, finer, best)
         return best
 
     def _cost(self, rule: _Rule, length: int) -> int:
-        locations = (min(length, _BREAKS) + 6) * _PANEL_NODES if rule.panels else rule.count
-        return (locations if self.loc is None else 1) * (rule.count if self.scale is None else 1)
+        locations = (min(length, _BREAKS + _QUANTILES) + 6) * self._panel_rule[0] if rule.panels else rule.points
+        return (locations if self.loc is None else 1) * (rule.points if self.scale is None else 1)
 
     def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
         assert nodes is not None
@@ -128,24 +150,30 @@ def _stretched(count: int, reach: Array) -> tuple[Array, Array]:
     return 3 * jnp.sinh(t), 6 * limit / (count - 1) * jnp.cosh(t)
 
 
-def _panels(sample: Sample, mode: Array, width: Array) -> tuple[Array, Array]:
+def _panels(model: NumericalPosterior, sample: Sample, mode: Array, width: Array) -> tuple[Array, Array]:
     """Nodes and weights of shape (panels, nodes), between the observations nearest to the mode, and beyond them."""
     values = jax.lax.stop_gradient(sample.values)
     nearest = values[jax.lax.top_k(-jnp.abs(values - mode), min(len(values), _BREAKS))[1]]
-    breaks = jnp.sort(jnp.concatenate([nearest, mode + width * np.array([-8.0, -2, 0, 2, 8])]))[:, None]
-    inner, outer, lengths = (
-        quadrature.tanh_sinh(_PANEL_NODES, 2.6),
-        quadrature.exp_sinh(_PANEL_NODES),
-        jnp.diff(breaks, axis=0),
-    )
+    cuts = [nearest, mode + width * np.array([-8.0, -2, 0, 2, 8]), jnp.array(jax.lax.stop_gradient(model.landmarks))]
+    if len(values) > _BREAKS and model.multimodal:
+        levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+        cuts.append(jnp.nanquantile(jnp.where(sample.weights > 0, values, jnp.nan), levels))
+    breaks, (points, reach) = jnp.sort(jnp.concatenate(cuts))[:, None], model._panel_rule
+    inner, outer, lengths = quadrature.tanh_sinh(points, reach), quadrature.exp_sinh(points), jnp.diff(breaks, axis=0)
     nodes = [breaks[:1] - width * outer.nodes, breaks[:-1] + lengths * inner.nodes, breaks[-1:] + width * outer.nodes]
     tail = width * outer.weights[None]
     return jnp.concatenate(nodes), jnp.concatenate([tail, lengths * inner.weights, tail])
 
 
-def _coarse(count: int) -> np.ndarray:
-    """Factors on the weights that give the rule on every other node."""
-    return np.ones(1) if count == 1 else 2.0 * (np.arange(count) % 2 == 0)
+def _roughness(shares: Array) -> Array:
+    """The change from dropping every other node, which is the shares' amplitude at their highest frequency.
+
+    With many kinks that can be small by chance, so a slightly lower frequency is read too.
+    """
+    if len(shares) == 1:
+        return jnp.zeros(())
+    phases = np.outer([np.pi, 0.92 * np.pi], np.arange(len(shares)))
+    return jnp.hypot(np.cos(phases) @ shares, np.sin(phases) @ shares).max()
 
 
 def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit:
@@ -153,7 +181,7 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
     sample, width = data.sample, jax.lax.stop_gradient(data.counts[0]) ** -0.5
     log_scales, scale_weights = mode[1:], jnp.ones(1)
     if model.scale is None:
-        offsets, weights = _stretched(rule.count, 30 / (0.7 * width) if rule.panels else rule.reach)
+        offsets, weights = _stretched(rule.points, 30 / (0.7 * width) if rule.panels else rule.reach)
         log_scales, scale_weights = mode[1] + 0.7 * width * offsets, 0.7 * width * weights
 
     def at_scale(log_scale: Array) -> tuple[Array, Array]:
@@ -161,9 +189,9 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
         if model.loc is not None:
             locs, weights = mode[None, :1], jnp.ones((1, 1))
         elif rule.panels:
-            locs, weights = _panels(sample, mode[0], spacing)
+            locs, weights = _panels(model, sample, mode[0], spacing)
         else:
-            offsets, weights = _stretched(rule.count, rule.reach)
+            offsets, weights = _stretched(rule.points, rule.reach)
             locs, weights = mode[0] + spacing * offsets[None], spacing * weights[None]
         log_density = model.log_posterior(data, model.at(locs.ravel(), log_scale)).reshape(locs.shape)
         return locs, jnp.where(weights > 0, log_density + jnp.log(jnp.where(weights > 0, weights, 1)), -jnp.inf)
@@ -176,8 +204,8 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
     share = mass / total
 
     # Each axis is halved alone, and the mass at the ends stands for what lies beyond them.
-    by_scale, by_location = share.sum((1, 2)), share.sum((0, 1))
-    error = sum(jnp.abs((part * _coarse(len(part))).sum() - 1) for part in (by_scale, by_location))
+    by_scale, by_location = jax.lax.stop_gradient((share.sum((1, 2)), share.sum((0, 1))))
+    error = _roughness(by_scale) + _roughness(by_location)
     for part in (by_scale,) if rule.panels else (by_scale, by_location):
         error += 3 * (part[0] + part[-1]) if len(part) > 1 else 0
 

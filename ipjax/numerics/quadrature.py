@@ -1,6 +1,8 @@
-"""Double-exponential quadrature rules, which cope with kinks and peaks at the ends of an interval."""
+"""Double-exponential quadrature rules, which cope with kinks and peaks at the ends of an interval.
 
-import functools
+They are not cached: JAX remembers the precision in which it first traced an array, and both precisions use them.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,6 @@ class Rule(NamedTuple):
     weights: np.ndarray
 
 
-@functools.cache
 def tanh_sinh(count: int, reach: float = 2.9) -> Rule:
     """On (0, 1). With an odd count, every other node is the same rule at half the resolution."""
     t, step = np.linspace(-reach, reach, count, retstep=True)
@@ -19,7 +20,6 @@ def tanh_sinh(count: int, reach: float = 2.9) -> Rule:
     return Rule(nodes, step * np.pi * np.cosh(t) * nodes * nodes[::-1])
 
 
-@functools.cache
 def exp_sinh(count: int) -> Rule:
     """On (0, ∞), for an integrand whose width is within a few orders of magnitude of 1."""
     t, step = np.linspace(-3.3, 3.3, count, retstep=True)

@@ -11,6 +11,16 @@ from ipjax.numerics.tracing import Array
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
+def _either_side(x: Array, switch: float) -> tuple[Array, Array]:
+    """max and min of x and the switch. `jnp.maximum` would halve the derivative at the switch itself."""
+    return jnp.where(x > switch, x, switch), jnp.where(x > switch, switch, x)
+
+
+def bounded_exp(z: Array) -> Array:
+    """exp(z), held far enough below overflow that many can be added."""
+    return jnp.exp(jnp.minimum(z, 0.9 * math.log(jnp.finfo(z.dtype).max)))
+
+
 def exp_remainder(x: Array) -> Array:
     """exp(x) - 1 - x."""
     small = jnp.abs(x) < 0.02
@@ -21,7 +31,7 @@ def exp_remainder(x: Array) -> Array:
 
 def stirling_remainder(a: Array) -> Array:
     """log Γ(a) - (a log a - a), which stays small however large a is."""
-    large, small = jnp.maximum(a, 15), jnp.minimum(a, 15)
+    large, small = _either_side(a, 15)
     q = 1 / (large * large)
     series = LOG_SQRT_2PI - 0.5 * jnp.log(large) + (1 / 12 - q * (1 / 360 - q * (1 / 1260 - q / 1680))) / large
     return jnp.where(a > 15, series, gammaln(small) - small * jnp.log(small) + small)
@@ -34,11 +44,12 @@ def log1mexp(x: Array) -> Array:
 
 def log_scaled_normal_tail(z: Array) -> Array:
     """log P(Z > z) + max(z, 0)² / 2, with a derivative that is right for any z."""
-    near, far = jnp.minimum(z, 10), jnp.maximum(z, 10)
+    switch = 10 if jnp.result_type(z) == jnp.float32 else 25  # where the series reaches working precision
+    far, near = _either_side(z, switch)
     q = 1 / (far * far)
     series = jnp.log1p(-q * (1 - q * (3 - q * (15 - q * (105 - q * (945 - q * 10395))))))
     direct = jnp.log(0.5 * erfc(jnp.maximum(near, -10) * 0.5**0.5)) + 0.5 * jax.nn.relu(near) ** 2
-    return jnp.where(z > 10, series - jnp.log(far) - LOG_SQRT_2PI, direct)
+    return jnp.where(z > switch, series - jnp.log(far) - LOG_SQRT_2PI, direct)
 
 
 def log_normal_tail(z: Array) -> Array:
