@@ -127,7 +127,10 @@ class LocationScaleModel(NumericalPosterior):
             unit = xp.where(unit > 0, unit, distances.mean(-1))
             checked.refuse(unit == 0, "the data are constant at the fixed location: they have no spread")
         scaled = deviations / unit[..., None]
-        checked.refuse(abs(scaled).max(-1) > 1e100, "an observation is over 1e100 times the data's scale from the rest")
+        if not is_traced(scaled):  # the limit overflows float32
+            checked.refuse(
+                abs(scaled).max(-1) > 1e100, "an observation is over 1e100 times the data's scale from the rest"
+            )
         return Observed(Frame(origin, unit), Data(np.full(1, float(n)), np.zeros(1), _padded(scaled)), spread)
 
     def check(self, observed: Observed) -> None:
