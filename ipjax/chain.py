@@ -13,6 +13,7 @@ from ipjax.numerics.tracing import Array
 class Step(NamedTuple):
     """One transition: θ₀ → x → θ₁ → x′ → θ₀′."""
 
+    origin: Theta
     x: Array
     design: Array
     theta1: Theta
@@ -34,8 +35,7 @@ def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> S
     x = constraint.restrict(null.law(theta0, design)).draw(u1)
     theta1 = alternative.posterior(u2, x, design)
     x_back = constraint.restrict(alternative.law(theta1, design_back)).draw(u3)
-    theta0 = null.posterior(u4, x_back, design_back)
-    return Step(x, design, theta1, x_back, design_back, theta0)
+    return Step(theta0, x, design, theta1, x_back, design_back, null.posterior(u4, x_back, design_back))
 
 
 def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:

@@ -41,6 +41,10 @@ class Frame(NamedTuple):
         offset = value - self.origin
         return offset / self.unit if is_traced(offset) or np.any(offset) else np.float64(0)
 
+    def inverse(self) -> "Frame":
+        """The frame that this one is given in, as seen from this one."""
+        return Frame(-self.origin / self.unit, 1 / self.unit)
+
     def length(self, value: Array) -> Array:
         return np.float64(1) if value is self.unit else value / self.unit
 

@@ -1,28 +1,32 @@
 """The one pipeline: standardise, simulate, compress, evaluate."""
 
 import contextlib
+import dataclasses
 import os
-import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ipjax import quality
-from ipjax.constraints import Box, Constraint
+from ipjax.announcements import announce, warn_outside, warn_short
+from ipjax.constraints import Constraint, SpreadBox
 from ipjax.data import Summary
 from ipjax.estimators import budget, surrogate, traced
 from ipjax.estimators import job as jobs
-from ipjax.estimators.adaptive import Rows, Run
+from ipjax.estimators.checkpoints import Checkpoints
 from ipjax.estimators.diagnostics import Estimate, Outcome
+from ipjax.estimators.groups import Rows, Run
 from ipjax.estimators.row import Direction
 from ipjax.estimators.simulation import Store
-from ipjax.estimators.stages import Estimator
+from ipjax.estimators.stages import CHAINLESS, Estimator
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Observed
 from ipjax.numerics import tracing
 from ipjax.numerics.packing import pack
-from ipjax.numerics.tracing import Array, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace
 from ipjax.options import Options, key_data
 from ipjax.progress import Progress
 from ipjax.results import Result
@@ -30,6 +34,9 @@ from ipjax.results import Result
 # Under the default box one standardised prior serves every t-test, so recent ones are kept. A stage depends only on
 # its name, so what was called before never changes an answer.
 _RECENT = Store()
+_JUMPS = (
+    "this chain cannot be differentiated: a draw jumps across the gap in a SpreadBox; leave out estimator= and chains="
+)
 
 
 class Request(NamedTuple):
@@ -40,6 +47,62 @@ class Request(NamedTuple):
     direction: Direction | None = None
     store: Store | None = None
     least_steps: int = 0
+    prior: PyTree = None  # a table with its diagnostics, for a traced call to use in place of a chain
+
+
+class Task(NamedTuple):
+    """A request, checked and with its defaults filled in."""
+
+    request: Request
+    observed: Observed
+    constraint: Constraint
+    estimator: Estimator
+    goal: budget.Goal
+    key: Array
+
+    @staticmethod
+    def of(request: Request) -> "Task":
+        problem, options = checked(request.problem), request.options
+        goal, key = options.goal()._replace(least_steps=request.least_steps), key_data(options.key)
+        observed = problem.observe(request.data)
+        constraint = problem.complete(request.constraint, observed)
+        return Task(request, observed, constraint, options.estimator_for(problem, constraint), goal, key)
+
+    @property
+    def traced(self) -> bool:
+        return is_traced(self.request.problem, self.observed, self.constraint, self.key)
+
+    @property
+    def remedy(self) -> str | None:
+        return None if self.estimator == "exact" else self.request.problem.remedy(self.constraint)
+
+    @property
+    def jumps(self) -> bool:
+        gapped = isinstance(self.constraint, SpreadBox) and self.request.problem.pair.null.size == 1
+        return gapped and self.estimator not in CHAINLESS
+
+    def job(self) -> jobs.Job:
+        tolerance = 1e-6 if self.estimator == "exact" else self.goal.se / 10  # for the default marginals' quadrature
+        return jobs.standardise(self.request.problem, self.observed, self.constraint, self.estimator, tolerance)
+
+    @contextlib.contextmanager
+    def running(self, job: jobs.Job) -> Iterator[tuple[Run, Rows]]:
+        """For a concrete call: the precision that it needs, its progress bar and its checkpoint."""
+        request, goal = self.request, self.goal
+        jobs.check_width(job)
+        depths = job.depths() if self.estimator == "two-sided" and goal.steps is None else np.zeros(len(job.data_set))
+        rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
+        method = budget.method_for(self.estimator, request.problem.pair, goal)
+        x64 = jax.config.jax_enable_x64 or bool(jobs.beyond_float32(job, self.estimator).any())
+        with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
+            run = Run(
+                method, goal, self.key, request.direction, self.remedy is None, request.store or _RECENT, progress
+            )
+            if request.options.checkpoint is not None:
+                run = checkpointed(
+                    run, request.options.checkpoint, (rows.layout.signature, rows.matrix, rows.kernels, rows.bulk)
+                )
+            yield run, rows
 
 
 def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any) -> Result:
@@ -52,45 +115,39 @@ def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = No
         key: a JAX key or an integer seed. The default is fixed, so the same call gives the same answer.
         target_se: a standard error of log BF10 that must be reached. By default, 0.002 within a few seconds.
         chains, steps: fix the work instead, with plain chains. The first quarter of the steps is burn-in.
-        estimator: "auto", "two-sided", "rao-blackwell", or the papers' "ergodic".
+        estimator: "auto", "two-sided", "bridge", or the papers' "ergodic".
         progress: show a bar. By default, one appears in a terminal or a notebook after two seconds.
         checkpoint: a folder in which the run saves its state, and from which it resumes.
 
     Under `jit`, `vmap` and `grad` the work is fixed in advance, and nothing warns: read `reliable`.
     """
-    result, _ = solve(Request(problem, data, constraint, Options.of(keywords)))
-    announce(result)
-    return result
+    return announce(solve(Request(problem, data, constraint, Options.of(keywords)))[0])
+
+
+def checked(problem: Problem) -> Problem:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"the problem must be one like ipjax.problems.normal_mean(0.0), not {problem!r}")
+    return problem
+
+
+def checkpointed(run: Run, folder: str | os.PathLike, subject: PyTree) -> Run:
+    return dataclasses.replace(run, store=Checkpoints(folder, run, subject))
 
 
 def solve(request: Request) -> tuple[Result, Estimate | None]:
     """The result, and the derivative if one is asked for."""
-    problem, options = request.problem, request.options
-    if not isinstance(problem, Problem):
-        raise TypeError(f"the problem must come from ipjax.problems, as normal_mean(0.0) does, not {problem!r}")
-    goal, key = options.goal()._replace(least_steps=request.least_steps), key_data(options.key)
-    observed = problem.observe(request.data)
-    constraint = problem.complete(request.constraint, observed)
-    estimator = options.estimator_for(problem, constraint)
-    if is_traced(problem, observed, constraint, key):
-        outcome = _solve_traced(request, estimator, goal, key)
-    else:
-        if request.constraint is not None:
-            _warn_outside(observed, constraint)
-        with jax.core.eval_context():
-            outcome = _solve_concrete(request, observed, constraint, estimator, goal, key)
-
+    task = Task.of(request)
+    if request.direction is not None and task.jumps:
+        raise ValueError(_JUMPS)
+    outcome = _solve_traced(task) if task.traced else _solve_concrete(task)
     (log_bf10, deviations, _), se, checks = outcome.log_ratio, outcome.log_ratio.se, outcome.diagnostics
-    xp, remedy = namespace(log_bf10), None if estimator == "exact" else problem.remedy(constraint)
+    xp = namespace(log_bf10)
     reliable = xp.isfinite(log_bf10) & (se <= quality.LARGEST_SE) & checks.settled & checks.well_weighted
-    n = xp.broadcast_to(observed.spread.n, log_bf10.shape)[()]
-    fields = log_bf10, se, reliable & (remedy is None), checks, outcome.effort, deviations, n, constraint, key
-    return Result(*fields, estimator, problem.describe(), remedy), outcome.slope
-
-
-def _tolerance(estimator: Estimator, goal: budget.Goal) -> float:
-    """For the quadrature of the data's default marginals."""
-    return 1e-6 if estimator == "exact" else goal.se / 10
+    reliable, n = reliable & (task.remedy is None), xp.broadcast_to(task.observed.spread.n, log_bf10.shape)[()]
+    if task.goal.insist and not task.traced:
+        warn_short(reliable & (se > task.goal.se), se, task.goal.se)
+    fields = log_bf10, se, reliable, checks, outcome.effort, deviations, n, task.constraint, task.key
+    return Result(*fields, task.estimator, request.problem.describe(), task.remedy), outcome.slope
 
 
 def _completed(job: jobs.Job, outcome: Outcome | None) -> Outcome:
@@ -105,89 +162,52 @@ def _completed(job: jobs.Job, outcome: Outcome | None) -> Outcome:
     return jax.tree.map(lambda leaf: leaf.reshape(job.shape + leaf.shape[1:])[()], outcome)
 
 
-def _solve_concrete(
-    request: Request, observed: Observed, constraint: Constraint, estimator: Estimator, goal: budget.Goal, key: Array
-) -> Outcome:
-    problem, options = request.problem, request.options
-    job = jobs.standardise(problem, observed, constraint, estimator, _tolerance(estimator, goal))
-    if estimator == "exact":
-        return _completed(job, None)
-    jobs.check_width(job)
-    splits = estimator == "two-sided" and goal.steps is None
-    depths = job.depths() if splits else np.zeros(len(job.data_set))
-    rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
-    method, store = budget.method_for(estimator, problem.pair, goal), request.store or _RECENT
-    with jax.enable_x64(jax.config.jax_enable_x64 or jobs.needs_float64(job, estimator)):
-        if options.checkpoint is not None:
-            from ipjax.checkpoints import Checkpoints
-
-            store = Checkpoints(options.checkpoint, (method, goal, request.direction, key), rows)
-        with contextlib.closing(Progress(options.progress)) as progress:
-            run = Run(method, goal, key, request.direction, problem.remedy(constraint) is None, store, progress)
+def _solve_concrete(task: Task) -> Outcome:
+    if task.request.constraint is not None:
+        warn_outside(task.observed.spread, task.constraint)
+    with jax.core.eval_context():  # a concrete call is computed now, even inside the caller's trace
+        job = task.job()
+        if task.estimator == "exact":
+            return _completed(job, None)
+        with task.running(job) as (run, rows):
             return _completed(job, surrogate.estimate(run, rows))
 
 
-def _solve_traced(request: Request, estimator: Estimator, goal: budget.Goal, key: Array) -> Outcome:
+def _solve_traced(task: Task) -> Outcome:
+    request, estimator, goal = task.request, task.estimator, task.goal
     if request.options.checkpoint is not None:
         raise ValueError("checkpoint= cannot be used under jit, vmap or grad")
 
+    def each_estimate(outcome: Outcome, change: Any) -> Outcome:
+        return outcome._replace(log_ratio=change(outcome.log_ratio), slope=outcome.slope and change(outcome.slope))
+
     def run(inputs: tuple[Problem, Any, Constraint | None, Array]) -> Outcome:
         problem, data, constraint, key = inputs
-        observed = problem.observe(data)
-        constraint = problem.complete(constraint, observed)
-        job = jobs.standardise(problem, observed, constraint, estimator, _tolerance(estimator, goal))
+        job = Task.of(request._replace(problem=problem, data=data, constraint=constraint)).job()
         outcome = None
         if estimator != "exact":
-            depth = job.depths().max() if estimator == "two-sided" and goal.steps is None else np.float64(0)
-            if is_traced(depth):
-                depth = jax.lax.stop_gradient(depth)
-                depth = tracing.largest_in_batch(jax.numpy.where(depth < 80, depth, 0))  # one bad row must not rule
-            method = budget.method_for(estimator, problem.pair, goal)
-            outcome = traced.estimate(method, goal, job.kernels, depth, job.rows, job.bulk, job.data_set, key)
-        outcome = jax.tree.map(lambda leaf: jax.numpy.asarray(leaf, float), _completed(job, outcome))
-        value, frozen = outcome.log_ratio.value, jax.lax.stop_gradient(outcome)
-        deviations = jax.numpy.moveaxis(frozen.log_ratio.deviations, -1, 0)
-        return frozen._replace(log_ratio=Estimate(value, deviations, frozen.log_ratio.error))
+            splits = estimator == "two-sided" and goal.steps is None and request.prior is None
+            depths = jax.lax.stop_gradient(job.depths()) if splits else np.zeros(1)
+            depth = tracing.largest_in_batch(jnp.where(depths < 80, depths, 0).max())  # invalid data must not rule
+            work, method = (job.kernels, depth, job.rows, job.bulk), budget.method_for(estimator, problem.pair, goal)
+            outcome = traced.estimate(method, goal, request.direction, work, job.data_set, key, request.prior)
+            # A trace cannot switch to float64 as a concrete call does, so it says where float32 falls short.
+            blurred = jobs.beyond_float32(job, estimator, patience=30) & (not jax.config.jax_enable_x64)
+            unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
+            outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
+        outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome))
+        value = tracing.underivable(outcome.log_ratio.value, _JUMPS) if task.jumps else outcome.log_ratio.value
+        frozen = jax.lax.stop_gradient(outcome)
+        frozen = frozen._replace(log_ratio=frozen.log_ratio._replace(value=value))
+        return each_estimate(frozen, lambda one: one._replace(deviations=jnp.moveaxis(one.deviations, -1, 0)))
 
     def ranks(part: Any) -> Any:
         return jax.tree.map(lambda _: 0, part) if isinstance(part, Summary) else min(np.ndim(part), 1)
 
-    inputs = request.problem, request.data, request.constraint, key
+    inputs = request.problem, request.data, request.constraint, task.key
     data_ranks = jax.tree.map(ranks, request.data, is_leaf=lambda part: isinstance(part, Summary))
     scalar = jax.tree.map(lambda _: 0, inputs)
+    if request.direction is not None:
+        inputs = jax.tree.map(lambda leaf: tracing.final(leaf) if is_traced(leaf) else leaf, inputs)
     outcome = tracing.forward_mode(run, inputs, (scalar[0], data_ranks, *scalar[2:]))
-    deviations = jax.numpy.moveaxis(outcome.log_ratio.deviations, 0, -1)
-    return outcome._replace(log_ratio=outcome.log_ratio._replace(deviations=deviations))
-
-
-def _warn(message: str, category: type[Warning]) -> None:
-    """Attributed to the first caller outside this package."""
-    import inspect
-
-    package, frame, level = os.path.dirname(__file__), inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
-
-
-def _warn_outside(observed: Observed, constraint: Constraint) -> None:
-    if isinstance(constraint, Box):
-        reach = np.maximum(observed.spread.highest - constraint.center, constraint.center - observed.spread.lowest)
-        outside = reach > constraint.b * (1 + 1e-12)
-        if outside.any():
-            which = f" in {outside.sum()} of {outside.size} rows" if outside.ndim else ""
-            enough = np.broadcast_to(reach, outside.shape)[outside].max()
-            _warn(
-                f"the box leaves out observations{which}; b = {enough:.6g} would hold them", quality.OutsideBoxWarning
-            )
-
-
-def announce(result: Result) -> None:
-    """Warn of unreliable rows, with the first one's cause."""
-    if not is_traced(result.reliable) and not result.reliable.all():
-        subject, first = "the Bayes factor is unreliable", result
-        if result.shape:
-            index = tuple(np.argwhere(~result.reliable)[0].tolist())
-            subject = f"{(~result.reliable).sum()} of {result.reliable.size} Bayes factors are unreliable; at {index}"
-            first = result[index]
-        _warn(f"{subject}: {'; '.join(first.complaints())}", quality.UnreliableWarning)
+    return each_estimate(outcome, lambda one: one._replace(deviations=jnp.moveaxis(one.deviations, 0, -1)))

@@ -17,7 +17,7 @@ from ipjax.models.problem import Problem
 from ipjax.numerics.tracing import Array, as_finite, is_traced
 
 SMALLEST_SE = 1e-5
-_CHOICES = "auto", "two-sided", "rao-blackwell", "ergodic"
+_CHOICES = "auto", "two-sided", "bridge", "ergodic"
 
 
 def key_data(key: Any) -> Array:
@@ -38,7 +38,7 @@ def key_data(key: Any) -> Array:
     raise TypeError(f"key must be a JAX PRNG key, such as jax.random.key(1), or an integer seed, not {key!r}")
 
 
-def _count(value: Any, name: str, least: int, most: int) -> int:
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not least <= float(value) <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)  # type: ignore[call-overload]
@@ -68,8 +68,8 @@ class Options:
             if self.target_se is not None:
                 raise ValueError("give either target_se, or chains and steps, not both")
             chains, steps = (
-                _count(self.chains, "chains", 2, budget.MOST_CHAINS),
-                _count(self.steps, "steps", 2, budget.MOST_STEPS),
+                whole_number(self.chains, "chains", 2, budget.MOST_CHAINS),
+                whole_number(self.steps, "steps", 2, budget.MOST_STEPS),
             )
             if chains * steps > budget.MOST_TRANSITIONS:
                 raise ValueError(f"chains times steps must be at most {budget.MOST_TRANSITIONS:.0e}")
@@ -94,4 +94,4 @@ class Options:
             return "exact"
         if self.chains is None and problem.reciprocal and settles:
             return "closed-form"
-        return "two-sided" if tabulates else "rao-blackwell"
+        return "two-sided" if tabulates else "bridge"

@@ -1,7 +1,10 @@
 """The built-in problems. The papers are Cano, Salmerón and Robert (2008) and Cano and Salmerón (2013)."""
 
+import functools
+import inspect
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -13,21 +16,86 @@ from ipjax.models.location_scale import AboutPoint, CauchyScaleModel, LocationSc
 from ipjax.models.normal import NormalModel
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Pair
-from ipjax.numerics.tracing import Array, as_finite
+from ipjax.models.sided import SidedNormalModel
+from ipjax.numerics.tracing import Array, as_finite, as_real, replace
 from ipjax.results import Wording
 
 MOST_GROUPS = 40
+BUILT_IN: dict[str, Callable[..., Problem]] = {}
 _NORMAL = "independent normal observations"
+_SIDES = {"greater": (1, "above"), "less": (-1, "below")}
+_SETTINGS = "family", "null", "alternative", "groups"  # every other argument is a number
+_P = ParamSpec("_P")
 
 
-def normal_mean(mu0: Any = 0.0) -> Problem:
-    """Is the mean of normal data `mu0`? The variance is unknown (2013, section 4.1)."""
-    mu0 = as_finite(mu0, "the null mean")
-    pair = Pair(NormalModel(size=2, groups=0, mean=mu0), NormalModel(size=2, groups=1))
-    wording = Wording("the mean is {value}", "the mean is not {value}", f"{_NORMAL} with unknown variance")
-    return Problem(pair, wording, needs="box", value=mu0, center=mu0)
+def _spelling(setting: Any) -> str | int | None:
+    """A setting as a file can hold it; None for a user's own family."""
+    if isinstance(setting, families.StudentT):
+        return f"t{setting.df!r}"
+    if isinstance(setting, Family | Lifetime):
+        own = type(setting.of_logs if isinstance(setting, Lifetime) else setting).__module__ != families.__name__
+        return None if own else str(setting)
+    return setting if isinstance(setting, str) else operator.index(setting)
 
 
+def _built_in(make: Callable[_P, Problem]) -> Callable[_P, Problem]:
+    """Record the call in the problem, so that saved priors can name it and need hold no code."""
+    signature = inspect.signature(make)
+
+    @functools.wraps(make)
+    def recording(*arguments: _P.args, **keywords: _P.kwargs) -> Problem:
+        problem, given = make(*arguments, **keywords), signature.bind(*arguments, **keywords).arguments
+        settings = {name: _spelling(given[name]) for name in _SETTINGS if name in given}
+        if None in settings.values():
+            return problem
+        numbers = {name: as_real(value, name) for name, value in given.items() if name not in _SETTINGS}
+        return replace(problem, recipe=(make.__name__, tuple(settings.items())), arguments=numbers)
+
+    BUILT_IN[make.__name__] = recording
+    return recording
+
+
+def _check_alternative(alternative: str, *others: str) -> None:
+    choices = "two-sided", *_SIDES, *others
+    if alternative not in choices:
+        raise ValueError(f"alternative must be one of {', '.join(map(repr, choices))}, not {alternative!r}")
+
+
+@_built_in
+def normal_mean(mu0: Any = 0.0, alternative: str = "two-sided") -> Problem:
+    """Is the mean of normal data `mu0`? The variance is unknown (2013, section 4.1).
+
+    Beyond the paper, `alternative` may be "greater" or "less", or "directional" for mean ≤ mu0 against mean > mu0.
+    Each is a pair of models with its own integral priors.
+    """
+    _check_alternative(alternative, "directional")
+    mu0, words = as_finite(mu0, "the null mean"), ["", "not "]
+    models = [NormalModel(size=2, groups=0, mean=mu0), NormalModel(size=2, groups=1)]
+    if alternative != "two-sided":
+        side, word = _SIDES.get(alternative, _SIDES["greater"])
+        models[1], words[1] = SidedNormalModel(size=2, groups=1, mean=mu0, side=side), word + " "
+    if alternative == "directional":
+        models[0], words[0] = SidedNormalModel(size=2, groups=1, mean=mu0, side=-1), "at most "
+    null, other = (f"the mean is {word}{{value}}" for word in words)
+    wording = Wording(null, other, f"{_NORMAL} with unknown variance")
+    return Problem(Pair(models[0], models[1]), wording, needs="box", value=mu0, center=mu0)
+
+
+@_built_in
+def two_sample_means(alternative: str = "two-sided") -> Problem:
+    """ANOVA with two groups, in which "greater" or "less" restricts the first mean against the second."""
+    _check_alternative(alternative)
+    problem = one_way_anova(2)
+    if alternative == "two-sided":
+        return problem
+    side, word = _SIDES[alternative]
+    pair = replace(problem.pair, alternative=SidedNormalModel(size=3, groups=2, side=side))
+    return replace(
+        problem, pair=pair, wording=problem.wording._replace(alternative=f"the first mean is {word} the second")
+    )
+
+
+@_built_in
 def normal_variance(sigma0: Any = 1.0) -> Problem:
     """Is the standard deviation of normal data at most `sigma0`, or above it? (2013, section 4.2)"""
     sigma0 = as_finite(sigma0, "sigma0", positive=True)
@@ -40,6 +108,7 @@ def normal_variance(sigma0: Any = 1.0) -> Problem:
     return Problem(pair, wording, needs="box", value=sigma0, unit=sigma0)
 
 
+@_built_in
 def one_way_anova(groups: int) -> Problem:
     """Do `groups` normal populations with a common variance have equal means? (2013, section 4.4)"""
     try:
@@ -53,6 +122,7 @@ def one_way_anova(groups: int) -> Problem:
     return Problem(pair, wording, needs="box")
 
 
+@_built_in
 def cauchy_location(theta0: Any = 0.0) -> Problem:
     """Is the location of Cauchy data `theta0`? The scale is unknown (2013, section 4.3)."""
     theta0, cauchy = as_finite(theta0, "theta0"), families.Cauchy()
@@ -62,6 +132,7 @@ def cauchy_location(theta0: Any = 0.0) -> Problem:
     return Problem(pair, wording, needs="box", value=theta0, center=theta0)
 
 
+@_built_in
 def exponential_mean(theta0: Any = 1.0) -> Problem:
     """Is the mean of exponential data below `theta0`, or above it? (2013, section 2)"""
     theta0, zero = as_finite(theta0, "theta0", positive=True), np.float64(0)
@@ -82,6 +153,7 @@ def _real_line(family: str | Family) -> Family:
     return found
 
 
+@_built_in
 def point_null(family: str | Family, location: Any = 0.0, scale: Any = 1.0) -> Problem:
     """Is the location `location`, when the scale is known? (2008, section 3.1)"""
     family, location, scale = (
@@ -121,6 +193,7 @@ def _which(null: Any, alternative: Any, assumptions: str) -> Wording:
     )
 
 
+@_built_in
 def location_pair(null: str | Family, alternative: str | Family, scale: Any = 1.0) -> Problem:
     """Which of two families, each with an unknown location and this scale? (2008, section 3.2)"""
     both = [_real_line(null), _real_line(alternative)]
@@ -128,6 +201,7 @@ def location_pair(null: str | Family, alternative: str | Family, scale: Any = 1.
     return _reciprocal(both, None, as_finite(scale, "the scale", positive=True), wording)
 
 
+@_built_in
 def scale_pair(null: str | Family, alternative: str | Family, location: Any = 0.0) -> Problem:
     """Which of two families, each with an unknown scale and this location? (2008, section 3.3)"""
     both = [_real_line(null), _real_line(alternative)]
@@ -135,6 +209,7 @@ def scale_pair(null: str | Family, alternative: str | Family, location: Any = 0.
     return _reciprocal(both, as_finite(location, "the location"), None, wording)
 
 
+@_built_in
 def location_scale_pair(null: str | Family | Lifetime, alternative: str | Family | Lifetime) -> Problem:
     """Which of two families, each with unknown location and scale? (2008, section 3.4)
 

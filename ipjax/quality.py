@@ -19,17 +19,21 @@ class OutsideBoxWarning(UserWarning):
     """A chosen box leaves out observations."""
 
 
+def has_settled(rhat: Array, drift: Array) -> Array:
+    return (rhat <= LARGEST_RHAT) & (drift <= 1)
+
+
 class Diagnostics(NamedTuple):
     rhat: Array  # nested R-hat, between replicates with dispersed starts
     drift: Array  # the change between the two halves of the kept steps, as a multiple of what is tolerated
     ess: Array  # the effective sample size of the importance weights, for the worse model
     tail_weight: Array  # the largest single weight's share of the total
     effective_replicates: Array  # the same measure as ess, over whole replicates
-    unresolved: Array  # 1 where the chain did not map the prior at the data's scale
+    unresolved: Array  # 1 where the chain did not map the prior at the data's scale; 2 where float32 is too coarse
 
     @property
     def settled(self) -> Array:
-        return (self.rhat <= LARGEST_RHAT) & (self.drift <= 1)
+        return has_settled(self.rhat, self.drift)
 
     @property
     def well_weighted(self) -> Array:
@@ -67,7 +71,9 @@ def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[
         found.append(
             f"the chains have not settled ({figures}), so the burn-in is too short; try a narrower box, or {more}"
         )
-    if diagnostics.unresolved:
+    if diagnostics.unresolved == 2:
+        found.append("float32 is too coarse for these data and this box; call outside the trace, or enable x64")
+    elif diagnostics.unresolved:
         found.append(f"the chain did not reach the data's scale; try a box that holds the data closely, or {more}")
     elif not diagnostics.well_weighted:
         found.append(

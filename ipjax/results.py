@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -71,6 +71,8 @@ class Result(eqx.Module):
     wording: Wording = eqx.field(static=True)
     remedy: str | None = eqx.field(static=True)
 
+    shared_fields: ClassVar[tuple[str, ...]] = "key_data", "estimator", "wording", "remedy"
+
     @property
     def key(self) -> Array:
         return jax.random.wrap_key_data(self.key_data, impl="threefry2x32")
@@ -94,18 +96,14 @@ class Result(eqx.Module):
         with np.errstate(invalid="ignore"):
             return xp.exp(-xp.logaddexp(0, self.log_bf10 - xp.log(prior_odds)))
 
-    def __getitem__(self, index: Any) -> "Result":
+    def __getitem__(self, index: Any) -> Self:
         """Some rows of a batch."""
-        rows = np.arange(math.prod(self.shape)).reshape(self.shape)[index]
-        where = np.unravel_index(rows, self.shape)
-        xp = namespace(self)
-        fields = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("key_data", "estimator", "wording", "remedy")
-        }
+        if not self.shape:
+            raise TypeError("a single result has no rows to index")
+        xp, rows = namespace(self), np.arange(math.prod(self.shape)).reshape(self.shape)[index]
+        fields = {name: value for name, value in vars(self).items() if name not in self.shared_fields}
         fields["constraint"] = jax.tree.map(lambda leaf: xp.broadcast_to(leaf, self.shape), self.constraint)
-        return replace(self, **take(fields, where))
+        return replace(self, **take(fields, np.unravel_index(rows, self.shape)))
 
     def difference(self, first: Any, second: Any) -> Difference:
         """log_bf10[first] - log_bf10[second]. Shared random numbers make its error smaller than either's."""
@@ -184,7 +182,10 @@ class Result(eqx.Module):
             ("BF10", format_from_log(log_bf10)),
             ("BF01", format_from_log(-log_bf10)),
             ("log BF10", f"{log_bf10:.4f} (natural log), standard error {self.se:.2g}"),
-            ("P(H0 | data)", f"{format_from_log(-float(np.logaddexp(0, log_bf10)))} at even prior odds"),
+            (
+                "P(H0 | data)",
+                f"{format_from_log(-max(log_bf10, 0) - math.log1p(math.exp(-abs(log_bf10))))} at even prior odds",
+            ),
         ]
 
     def provenance(self) -> list[tuple[str, str]]:
@@ -207,9 +208,11 @@ class Result(eqx.Module):
             ("Reliable", verdict if self.reliable else "NO: " + "; ".join(self.complaints())),
         ]
 
+    def sample_lines(self) -> list[tuple[str, str]]:
+        return [] if self.shape else [("Data", f"n = {self.n:.0f}")]
+
     def lines(self) -> list[tuple[str, str]]:
-        data = [] if self.shape else [("Data", f"n = {self.n:.0f}")]
-        return [*self.hypotheses(), *data, *self.findings(), *self.provenance()]
+        return [*self.hypotheses(), *self.sample_lines(), *self.findings(), *self.provenance()]
 
     def __repr__(self) -> str:
         if is_traced(self):

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from ipjax.chain import Step, noise_sizes
-from ipjax.constraints import Constraint, Frame
+from ipjax.constraints import Constraint
 from ipjax.estimators.row import Bulk, Row, data_of
 from ipjax.estimators.sums import Sums
-from ipjax.models.protocol import Model, Nodes, Pair
+from ipjax.models.protocol import Model, Nodes, Pair, Theta
+from ipjax.numerics import noise
+from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
 
 
@@ -18,54 +20,90 @@ class Average(eqx.Module):
     row: Row
     bulk: Bulk
 
-    empty = staticmethod(Sums.empty)
-    merge = staticmethod(Sums.merge)
+    @property
+    def noise_size(self) -> int:
+        return 0
+
+    def empty(self) -> Sums:
+        return Sums.empty()
+
+    def merge(self, first: Sums, second: Sums) -> Sums:
+        return first.merge(second)
 
     @abc.abstractmethod
-    def of_step(self, pair: Pair, step: Step, u: Array) -> Sums: ...
+    def of_step(self, step: Step, u: Array) -> Sums: ...
 
     def add(self, total: Sums, pair: Pair, constraint: Constraint, step: Step, u: Array, weight: Array) -> Sums:
         """Averages never split, so a weight only says whether the step is kept."""
-        merged = total.merge(self.of_step(pair, step, u))
+        merged = total.merge(self.of_step(step, u))
         return jax.tree.map(lambda new, old: jnp.where(weight[0] > 0, new, old), merged, total)
 
-    @property
-    def to_data(self) -> Frame:
-        """The data's frame, as seen from the chain's."""
-        return Frame(-self.row.box.origin / self.row.box.unit, 1 / self.row.box.unit)
+    def in_data_frame(self, theta: Theta) -> Theta:
+        return theta.in_frame(self.row.box.inverse())
+
+
+class Idle(Average):
+    """Gathers nothing, for a chain that is run only for its draws."""
+
+    def of_step(self, step: Step, u: Array) -> Sums:
+        return Sums.empty()
 
 
 class Ergodic(Average):
     """The papers' estimator: the mean likelihood. Its variance grows with n."""
 
-    noise_size = 0
-
-    def of_step(self, pair: Pair, step: Step, u: Array) -> Sums:
+    def of_step(self, step: Step, u: Array) -> Sums:
         data, models = data_of(self.row, self.bulk), self.row.pair
         return Sums.of(
-            models.null.log_likelihood(data, step.theta0.in_frame(self.to_data)),
-            models.alternative.log_likelihood(data, step.theta1.in_frame(self.to_data)),
+            models.null.log_likelihood(data, self.in_data_frame(step.theta0)),
+            models.alternative.log_likelihood(data, self.in_data_frame(step.theta1)),
         )
 
 
-class RaoBlackwell(Average):
-    """The mean of f(x | θ) / mᴺ(x), with x from the other model and θ from the data's default posterior."""
+class Bridge(Average):
+    """The two-sided estimator without a table: each model's marginal over its default one is
+
+        E[∫ f(x | θ) / mᴺ(x) · g(x) dx],   θ from the data's default posterior
+
+    where g is the other model's truncated density at its place in the chain. One x comes from g, as in the
+    Rao-Blackwellised estimator, and one from f, weighted by the balance heuristic.
+    """
 
     @property
     def noise_size(self) -> int:
-        return max(self.row.pair.null.data_noise, self.row.pair.alternative.data_noise)
+        null, alternative = self.row.pair.null, self.row.pair.alternative
+        return null.size + max(null.data_noise, alternative.data_noise)
 
-    def of_step(self, pair: Pair, step: Step, u: Array) -> Sums:
-        row, bulk, spare = self.row, self.bulk, u[sum(noise_sizes(pair)) :]
+    def of_step(self, step: Step, u: Array) -> Sums:
+        (_, null_terms), (_, alternative_terms) = self.weighted(step, u)
+        return Sums.of(null_terms, alternative_terms)
 
-        def one(model: Model, nodes: Nodes | None, x: Array, design: Array) -> Array:
-            x = row.box.origin + row.box.unit * x
+    def weighted(self, step: Step, u: Array) -> tuple[tuple[Theta, Array], tuple[Theta, Array]]:
+        """Each model's draws, with their log weights."""
+        row, bulk, size = self.row, self.bulk, self.row.pair.null.size
+        _, sample_u, posterior_u = noise.split(u, [sum(noise_sizes(row.pair)), size, self.noise_size - size])
+
+        def one(
+            model: Model, nodes: Nodes | None, other: Model, position: Theta, x: Array, design: Array
+        ) -> tuple[Theta, Array]:
             theta, log_weight = model.data_posterior(
-                spare[: model.data_noise], data_of(row, bulk), nodes, row.constraint
+                posterior_u[: model.data_noise], data_of(row, bulk), nodes, row.constraint
             )
-            return log_weight + model.law(theta, design).log_density(x) - model.log_marginal(x, design)
+            laws = model.law(theta, design), other.law(self.in_data_frame(position), design)
+            own, chained = (row.constraint.restrict(law) for law in laws)
 
-        return Sums.of(
-            one(row.pair.null, bulk.null_nodes, step.x_back, step.design_back),
-            one(row.pair.alternative, bulk.alternative_nodes, step.x, step.design),
+            def weigh(x: Array) -> Array:
+                balance = jnp.logaddexp(
+                    -laws[0].log_density(x), chained.log_mass - own.log_mass - laws[1].log_density(x)
+                )
+                return once(-balance - model.log_marginal(x, design))
+
+            return theta, log_weight + jnp.logaddexp(
+                weigh(once(row.box.origin + row.box.unit * x)), weigh(own.draw(sample_u))
+            )
+
+        null, alternative = row.pair.null, row.pair.alternative
+        return (
+            one(null, bulk.null_nodes, alternative, step.theta1, step.x_back, step.design_back),
+            one(alternative, bulk.alternative_nodes, null, step.origin, step.x, step.design),
         )

@@ -4,15 +4,17 @@ import math
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from ipjax.estimators.ensemble import BLOCK, REPLICATES
-from ipjax.estimators.stages import POINTS, Estimator, Method
+from ipjax.estimators.stages import AVERAGES, CHAINLESS, POINTS, Estimator, Method
 from ipjax.models.protocol import Pair
 from ipjax.numerics.tracing import Array, namespace
+from ipjax.quality import Effort
 
 DEFAULT_SE = 0.002
 SLOPE_FACTOR = 5  # a derivative's standard error may be this many times the target
-DEFAULT_SECONDS = 3.5  # for the chains; the integration gets half as much
+DEFAULT_SECONDS = np.array([3.0, 1.5])  # for the chains, and for the integration
 MOST_TRANSITIONS = 10**12
 MOST_CHAINS = 2**22
 MOST_STEPS = 2**30
@@ -30,32 +32,43 @@ class Goal(NamedTuple):
 
 class Schedule(NamedTuple):
     burn_in: Array
-    middle: Array
+    middle: Array  # the steps before and after this are compared, to check the burn-in
     steps: Array
-    blocks: Array
+    blocks: Array  # of integration points
+
+
+def _has_location_table(estimator: Estimator, pair: Pair) -> bool:
+    return estimator == "two-sided" and pair.chart is not None and pair.chart.located
 
 
 def method_for(estimator: Estimator, pair: Pair, goal: Goal) -> Method:
     # The table's interpolation error falls 16-fold with each doubling of its nodes.
-    refinement = 1 if goal.se >= 1e-3 else 2 if goal.se >= 1e-4 else 4
+    refinement = 1 if goal.se >= 1e-3 or estimator != "two-sided" else 2 if goal.se >= 1e-4 else 4
     if goal.chains is not None:
         divisors = [count for count in range(REPLICATES, REPLICATES // 2 - 1, -1) if goal.chains % count == 0]
         replicates = min(goal.chains, divisors[0] if divisors else REPLICATES)
         return Method(estimator, replicates, -(-goal.chains // replicates), refinement)
-    lanes = 512 if estimator == "two-sided" and pair.chart and pair.chart.located else 128
+    lanes = 512 if _has_location_table(estimator, pair) else 128
     return Method(estimator, REPLICATES, lanes if jax.default_backend() == "cpu" else 4096, refinement)
 
 
-def seconds_per_step(method: Method, pair: Pair, splits: bool, observations: int) -> float:
-    located = method.estimator == "two-sided" and pair.chart is not None and pair.chart.located
-    nanoseconds = 8 * pair.null.size + 20 * located + 15 * splits + observations
-    if method.estimator != "two-sided":
-        nanoseconds *= 3
-    return 1e-9 * nanoseconds * method.replicates * min(method.lanes, 512 if located else 128)
+def costs(method: Method, pair: Pair, splits: bool, observations: int) -> np.ndarray:
+    """Nominal seconds for a step of all the chains, and for a block of integration points."""
+    located, averages = _has_location_table(method.estimator, pair), method.estimator in AVERAGES
+    transition = (8 * pair.null.size + 15 * located + 15 * splits) * (2.5 if averages else 1) + observations
+    step = transition * method.replicates * min(method.lanes, 512 if located else 128)
+    block = (10 + 15 * pair.null.size) * 2 * method.replicates * POINTS
+    return 1e-9 * np.array([step * (method.estimator not in CHAINLESS), block * (not averages)])
 
 
-def seconds_per_block(method: Method, pair: Pair) -> float:
-    return 1e-9 * (20 + 15 * pair.null.size) * 2 * method.replicates * POINTS
+def effort(method: Method, plan: Schedule) -> Effort:
+    chained, points = method.estimator not in CHAINLESS, 2.0 * POINTS * method.replicates * plan.blocks
+    return Effort(
+        chained * method.chains,
+        chained * plan.steps,
+        chained * plan.burn_in,
+        points * (method.estimator not in AVERAGES),
+    )
 
 
 def round_up(count: float) -> int:
@@ -65,7 +78,7 @@ def round_up(count: float) -> int:
     return BLOCK * grain * math.ceil(blocks / grain)
 
 
-def first_burn_in(method: Method, depth: Array) -> Array:
+def _first_burn_in(method: Method, depth: Array) -> Array:
     """With splitting, the weights must find their levels all the way down."""
     if method.estimator != "two-sided":
         return 4 * BLOCK
@@ -73,16 +86,42 @@ def first_burn_in(method: Method, depth: Array) -> Array:
     return BLOCK * (1 + xp.ceil(depth * 0.75)).astype(xp.int32)
 
 
+def plan_for(burn_in: int, kept: int, blocks: int) -> Schedule:
+    return Schedule(
+        burn_in, burn_in + max(BLOCK, burn_in // 2), burn_in + max(kept, round_up(max(2 * BLOCK, burn_in))), blocks
+    )
+
+
+def first_plan(method: Method, goal: Goal, depth: float) -> Schedule:
+    transitions = min(3e5 * (DEFAULT_SE / goal.se) ** 2, 2e6)
+    kept = max(round_up(transitions / method.chains), goal.least_steps)
+    return plan_for(int(_first_burn_in(method, np.float64(depth))), kept, 1)
+
+
+def longer_burn_in(plan: Schedule, step_cost: float) -> Schedule | None:
+    """A fresh start with three times the burn-in, if that is affordable."""
+    if 6 * plan.burn_in * step_cost > DEFAULT_SECONDS[0]:
+        return None
+    return plan_for(3 * plan.burn_in, plan.steps - plan.burn_in, plan.blocks)
+
+
 def fixed(method: Method, pair: Pair, goal: Goal, depth: Array) -> Schedule:
     """The work when nothing adapts: the caller's own, or a traced call's."""
-    chains = method.replicates * method.lanes
+    size = pair.null.size
     if goal.steps is not None:
         burn_in = goal.steps // 4
-        blocks = max(1, goal.steps * chains // (128 * method.replicates * POINTS)) * (1 if pair.null.size < 3 else 4)
+        blocks = max(1, goal.steps * method.chains // (128 * method.replicates * POINTS)) * (1 if size == 2 else 4)
         return Schedule(burn_in, (burn_in + goal.steps) // 2, goal.steps, blocks)
-    effort = (DEFAULT_SE / goal.se) ** 2
-    hardness = (pair.null.size - 1) ** 1.5 if pair.null.size > 2 else 1
-    transitions = effort * min(hardness, 8) * (2**20 if method.estimator == "two-sided" else 2**22)
-    burn_in = first_burn_in(method, depth) * 2
-    kept = namespace(depth).maximum(round_up(transitions / chains) * (1 + 3 * (depth > 0)), 2 * BLOCK)
-    return Schedule(burn_in, burn_in + kept // 2, burn_in + kept, math.ceil(2 * effort * hardness**2))
+    precision, hardness = (DEFAULT_SE / goal.se) ** 2, 1 if size == 2 else min(max(size, 2), 6)
+    transitions = precision * hardness * (2**20 if method.estimator == "two-sided" else 2**21)
+    burn_in = 2 * _first_burn_in(method, depth)
+    kept = namespace(depth).maximum(round_up(transitions / method.chains) * (1 + 2 * (depth > 0)), 2 * BLOCK)
+    return Schedule(burn_in, burn_in + kept // 2, burn_in + kept, math.ceil(2 * precision * hardness**2))
+
+
+def refuse_hopeless(transitions: float, goal: Goal) -> None:
+    if transitions > MOST_TRANSITIONS:
+        raise ValueError(
+            f"target_se={goal.se:g} would take about {transitions:.0e} transitions, and the limit is "
+            f"{MOST_TRANSITIONS:.0e}; ask for a larger one"
+        )

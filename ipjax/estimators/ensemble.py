@@ -9,14 +9,14 @@ import numpy as np
 from ipjax import chain
 from ipjax.constraints import Constraint
 from ipjax.estimators import splitting
-from ipjax.estimators.averages import Ergodic, RaoBlackwell
+from ipjax.estimators.averages import Average
 from ipjax.estimators.table import Tabulation
 from ipjax.models.protocol import Pair, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, PyTree
 
-Tally = Tabulation | Ergodic | RaoBlackwell
+Tally = Tabulation | Average
 REPLICATES = 32
 BLOCK = 16  # steps whose shifts come from one call of the generator
 _MONITOR_EVERY = 4

@@ -1,7 +1,8 @@
 """Standardisation: from a problem, data and a constraint to flat rows in the data's frame and the box's."""
 
+import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ from ipjax.estimators import splitting
 from ipjax.estimators.row import Bulk, Kernel, Row
 from ipjax.estimators.stages import Estimator
 from ipjax.models.problem import Problem
-from ipjax.models.protocol import Data, Observed
+from ipjax.models.protocol import Charted, Data, Observed
 from ipjax.numerics.packing import as_rows, take
 from ipjax.numerics.tracing import Array, is_traced, namespace
 
@@ -34,7 +35,9 @@ class Job(NamedTuple):
     def depths(self) -> Array:
         chart = self.kernels.pair.chart
         xp = namespace(self.relative_scale, self.kernels)
-        return splitting.depth_for(chart, self.kernels.pair.null.bulk() - xp.log(self.relative_scale))
+        null = self.kernels.pair.null
+        assert chart is not None and isinstance(null, Charted)
+        return splitting.depth_for(chart, null.bulk() - xp.log(self.relative_scale))
 
 
 def box_frame(problem: Problem, constraint: Constraint, otherwise: Frame) -> Frame:
@@ -57,8 +60,9 @@ def standardise(
     problem: Problem, observed: Observed, constraint: Constraint, estimator: Estimator, tolerance: float
 ) -> Job:
     frame = observed.frame
-    values = np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(problem)))
-    data_shape = batch_shape(data=np.broadcast_shapes(np.shape(frame.origin), np.shape(frame.unit)), problem=values)
+    data_shape = batch_shape(
+        data=np.broadcast_shapes(np.shape(frame.origin), np.shape(frame.unit)), problem=problem.shape
+    )
     shape = batch_shape(data=data_shape, constraint=constraint.shape)
     if not 0 < math.prod(shape) <= MOST_ROWS:
         raise ValueError(f"a batch must have from 1 to {MOST_ROWS:,} rows, but its shape is {shape}")
@@ -66,7 +70,7 @@ def standardise(
     pair = (problem.exact if estimator == "exact" and problem.exact else problem.pair).in_frame(frame)
     data: Data = as_rows(observed.data, data_shape, event_rank=1)
     flat_pair = as_rows(pair, data_shape)
-    for leaf in jax.tree.leaves(flat_pair):
+    for leaf in () if is_traced(flat_pair) else jax.tree.leaves(flat_pair):
         refuse(abs(leaf) > FARTHEST, f"the null value is over {FARTHEST:.0e} times the data's spread from them")
     null, alternative = flat_pair.null.fit(data, tolerance), flat_pair.alternative.fit(data, tolerance)
     data_set = np.broadcast_to(np.arange(math.prod(data_shape)).reshape(data_shape), shape).ravel()
@@ -94,22 +98,24 @@ def check_width(job: Job) -> None:
         refuse((job.relative_scale * widest * 1.1 < 1).reshape(job.shape), message)
 
 
-def needs_float64(job: Job, estimator: Estimator) -> bool:
-    """Whether float32 would round away the spread of a training sample, or overflow."""
-    rows, chart = job.rows, job.kernels.pair.chart
-    fixed = np.abs(
-        np.array([leaf.max() if leaf.min() >= 0 else np.abs(leaf).max() for leaf in jax.tree.leaves(rows[:3])])
-    )
-    kernel = np.abs(np.concatenate(jax.tree.leaves(job.kernels) or [np.ones(1)]))
-    smallest = min(job.relative_scale.min(), 1.0)
-    centred = chart is not None and not chart.located and (chart.bounded or np.isin(kernel, (0, 1)).all())
-    return bool(
-        fixed.max() > 1e9
-        or rows.box.unit.min() < 1e-6
-        or np.abs(rows.means).max() > 1e4
-        or (np.abs(rows.box.origin) > 1e4 * rows.box.unit).any()
-        or smallest < (1e-8 if centred else 1e-4 if chart and not chart.located else 3e-4)
-        or (chart is not None and chart.bounded and not 1e-4 < kernel[kernel > 0].min() <= kernel.max() < 1e8)
-        or (chart is not None and smallest**chart.rarity < 1e-20)
-        or (estimator == "ergodic" and rows.counts.sum(-1).max() > 1e4)
+def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array:
+    """The rows where float32 would round away the spread of a training sample, or overflow.
+
+    With a `patience` of 1 the rounding is far below any standard error; at 30 it begins to matter.
+    """
+    rows, chart, xp = job.rows, job.kernels.pair.chart, namespace(job)
+    null: Any = job.kernels.pair.null
+    largest = functools.reduce(xp.maximum, [abs(leaf) for leaf in jax.tree.leaves(rows[:3])])
+    # What must be told apart, relative to the size of the numbers that hold it.
+    fineness = xp.minimum(rows.box.unit / (1 + abs(rows.box.origin)), 1 / (1 + abs(rows.means).max(-1)))
+    smallest = xp.minimum(job.relative_scale, 1)
+    if chart is not None and chart.bounded:
+        smallest = xp.minimum(smallest, xp.exp(null.bulk()))
+    offset = 1 if chart is None or chart.located else abs(null.fixed_location)
+    return (
+        (largest > 1e8 * patience)
+        | (fineness * patience < 1e-4)
+        | (smallest * patience < 1e-4 * offset + 1e-8)
+        | (smallest ** (0 if chart is None else chart.rarity) * patience**3 < 1e-22)
+        | (rows.counts.sum(-1) * (estimator == "ergodic") > 1e4 * patience)
     )

@@ -34,6 +34,7 @@ class Store:
     def __init__(self, capacity: float = 2**27) -> None:
         self.capacity, self._size, self._lock = capacity, 0, threading.Lock()
         self.stages: collections.OrderedDict[tuple[str, int], Stage] = collections.OrderedDict()
+        self.simulations: dict[tuple[str, int], Simulation] = {}
 
     def latest(self, simulation: "Simulation", steps: int) -> tuple[int, Stage | None]:
         """The furthest stage that is not beyond `steps`."""
@@ -49,8 +50,13 @@ class Store:
         with self._lock:
             self._size += _bytes(stage) - _bytes(self.stages.get((simulation.name, steps)))
             self.stages[simulation.name, steps] = stage
+            self.simulations[simulation.name, steps] = (
+                dataclasses.replace(simulation, bulk=Bulk()) if any(simulation.bulk) else simulation
+            )
             while self._size > self.capacity and len(self.stages) > 1:
-                self._size -= _bytes(self.stages.popitem(last=False)[1])
+                oldest, forgotten = self.stages.popitem(last=False)
+                self._size -= _bytes(forgotten)
+                del self.simulations[oldest]
 
     def passing(self, simulation: "Simulation", steps: int, state: Dual) -> None:
         """A state on the way to a stage."""
@@ -112,7 +118,7 @@ class Simulation:
         if stage is not None and done == steps:
             return stage
         state = self.start() if stage is None else stage.state
-        chains = self.form.method.replicates * self.form.method.lanes
+        chains = self.form.method.chains
         span = max(_SPAN_TRANSITIONS // chains // ensemble.BLOCK, 1) * ensemble.BLOCK
         while done < steps:
             stop = min((done // span + 1) * span, steps)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.estimators import ensemble, two_sided
-from ipjax.estimators.averages import Ergodic, RaoBlackwell
+from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle
 from ipjax.estimators.row import Bulk, Kernel, Row, data_of
 from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Grid, Table, Tabulation
@@ -15,8 +15,9 @@ from ipjax.models.protocol import Charted
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array, replace
 
-Estimator = Literal["exact", "closed-form", "two-sided", "rao-blackwell", "ergodic"]
-AVERAGES = {"ergodic": Ergodic, "rao-blackwell": RaoBlackwell}
+Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "ergodic", "idle"]
+AVERAGES: dict[str, type[Average]] = {"ergodic": Ergodic, "bridge": Bridge, "idle": Idle}
+CHAINLESS = "exact", "closed-form"
 POINTS = 256  # integration points in one block, for each replicate
 _FIRST_COUNTER = np.uint32(2**31)  # the chain's noise uses the counters below
 
@@ -28,6 +29,10 @@ class Method(NamedTuple):
     replicates: int
     lanes: int
     refinement: int = 1
+
+    @property
+    def chains(self) -> int:
+        return self.replicates * self.lanes
 
 
 def tally_for(method: Method, kernel: Kernel, depth: Array, row: Row | None, bulk: Bulk) -> ensemble.Tally:
@@ -49,9 +54,7 @@ def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Arr
 
     def replicate(ratio: Array | None, shift: Array) -> Sums:
         u = noise.uniforms(shift, POINTS, row.counts.dtype)
-        if table is None:
-            return two_sided.reciprocal_terms(row, bulk, u)
-        return two_sided.terms(row, bulk, replace(table, ratio=ratio), u)
+        return two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
 
     def one_block(block: Array, total: Sums) -> Sums:
         counter = _FIRST_COUNTER + jnp.asarray(2 * block + half).astype(jnp.uint32)

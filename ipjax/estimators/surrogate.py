@@ -6,6 +6,7 @@ interpolated, replicate by replicate. The interpolation's error is measured and 
 region where it is not small is cut in two.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -13,12 +14,11 @@ import jax
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ipjax.constraints import Frame
 from ipjax.estimators import adaptive, budget
-from ipjax.estimators.adaptive import Rows, Run
 from ipjax.estimators.diagnostics import Estimate, Outcome
+from ipjax.estimators.groups import Rows, Run
 from ipjax.estimators.row import Kernel, Row
-from ipjax.numerics.packing import concatenate, pack, take
+from ipjax.numerics.packing import pack, take
 from ipjax.quality import Diagnostics, spread_se
 
 _LEAST_ROWS = 24
@@ -61,7 +61,7 @@ class _Chart(NamedTuple):
         kernels, ones = like.kernels, np.ones(len(matrix))
         if len(kernels) == 1:
             kernel = like.kernel_layout.unpack(np.repeat(kernels, len(matrix), 0))
-            pair, constraint = kernel.in_frame(Frame(-row.box.origin / row.box.unit, 1 / row.box.unit))
+            pair, constraint = kernel.in_frame(row.box.inverse())
             row = row._replace(pair=pair, constraint=constraint)
         else:
             kernels = pack(jax.tree.map(lambda leaf: leaf * ones, Kernel(row.pair, row.constraint).in_frame(row.box)))[
@@ -105,12 +105,7 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     count = len(rows.matrix)
     raw = any(part is not None for part in rows.bulk) and np.ptp(rows.data_set) > 0
     # A fixed amount of work must give the same numbers as the same call under a trace.
-    if (
-        count < _LEAST_ROWS
-        or raw
-        or run.goal.steps is not None
-        or run.method.estimator not in ("two-sided", "closed-form")
-    ):
+    if count < _LEAST_ROWS or raw or run.goal.steps is not None or run.method.estimator == "ergodic":
         return adaptive.estimate(run, rows, share)
     chart = _Chart.of(rows)
     coordinates = chart.coordinates(rows.matrix)
@@ -131,7 +126,7 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     del coordinates, leading
     # Interpolation adds a little error, and can raise the noise between nodes.
     tighter = run.goal._replace(se=0.9 * run.goal.se)
-    at_nodes = adaptive.estimate(run.aiming_at(tighter), chart.rows_at(nodes, rows), share)
+    at_nodes = adaptive.estimate(dataclasses.replace(run, goal=tighter), chart.rows_at(nodes, rows), share)
 
     inverses = [np.linalg.inv(chebyshev.chebvander(points, len(points) - 1)) for points in knots]
     log_ratio, errors = _interpolate(at_nodes.log_ratio, inverses, positions)
@@ -147,10 +142,10 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
         return Outcome(log_ratio, slope, *_worst(at_nodes, count))
 
     upper = positions[:, np.argmax(errors if sound.all() else spans)] > 0
-    halves = np.flatnonzero(~upper), np.flatnonzero(upper)
+    halves = [np.flatnonzero(~upper), np.flatnonzero(upper)]
     del log_ratio, slope, positions
     outcomes = [estimate(run, rows.take(half), share / 2) for half in halves]
-    return take(concatenate(outcomes), np.argsort(np.concatenate(halves)))
+    return adaptive.in_order(outcomes, halves)
 
 
 def _worst(outcome: Outcome, count: int) -> tuple:

@@ -6,7 +6,6 @@ the logarithm, which is nearly straight where the nodes are sparse.
 """
 
 import functools
-from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -72,7 +71,6 @@ def _location_position(mean: Array, knots: int) -> Array:
     return ((xp.sqrt(1 + mean) - xp.sqrt(1 - mean)) * 0.5**0.5 + 1) * ((knots - 1) / 2)
 
 
-@functools.cache
 def _projection(knots: int) -> np.ndarray:
     """Maps the moments of the location splines to the coefficients of the nearest density."""
     angle = (np.arange(4000) + 0.5) * np.pi / 4000

@@ -8,32 +8,30 @@ import numpy as np
 
 from ipjax.estimators import budget, diagnostics, ensemble, stages
 from ipjax.estimators.diagnostics import Outcome
-from ipjax.estimators.row import Bulk, Kernel, Row
+from ipjax.estimators.row import Bulk, Direction, Kernel, Row
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, PyTree
-from ipjax.quality import Effort
 
-_ROWS_AT_ONCE = 8
+_ROWS_AT_ONCE = 8  # on an accelerator; a CPU is fastest with one
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def estimate(
     method: stages.Method,
     goal: budget.Goal,
-    kernels: Kernel,
-    depth: Array,
-    rows: Row,
-    bulk: Bulk,
+    direction: Direction | None,
+    work: tuple[Kernel, Array, Row, Bulk],
     data_set: Array,
     key: Array,
+    prior: PyTree = None,
 ) -> Outcome:
-    """`kernels` has a leading axis of rows, or of one if they all share a chain."""
-    kernels, depth, rows, bulk = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernels, depth, rows, bulk))
+    """The kernels have a leading axis of rows, or of one if all rows share a chain. `prior` stands in for that chain."""
+    (kernels, depth, rows, bulk), prior = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (work, prior))
     plan = budget.fixed(method, kernels.pair, goal, depth)
-    chained, averages = method.estimator != "closed-form", method.estimator in stages.AVERAGES
+    averages, shared = method.estimator in stages.AVERAGES, len(jax.tree.leaves(kernels)[0]) == 1
 
     def simulate(kernel: Kernel, row: Row | None, bulk: Bulk) -> PyTree:
-        if not chained:
+        if method.estimator == "closed-form":
             return None, 1.0, 0.0
         tally, everyone = stages.tally_for(method, kernel, depth, row, bulk), np.arange(method.replicates)
         state = ensemble.start(kernel.pair, tally, key, everyone, method.replicates, method.lanes)
@@ -42,23 +40,28 @@ def estimate(
         total = state.total if averages else stages.compress(method, kernel, depth, state.total)
         return total, *diagnostics.mixing(state.moments)
 
-    shared = len(jax.tree.leaves(kernels)[0]) == 1
-    common = simulate(take(kernels, 0), None, Bulk()) if shared and not averages else None
+    def every_row(nudge: Array = None) -> PyTree:
+        def moved(part: PyTree) -> PyTree:
+            return part if direction is None else part.nudged(direction, nudge)
 
-    def one(index: Array) -> Outcome:
-        row, own = take(rows, index), take(bulk, data_set[index])
-        total, rhat, drift = common or simulate(take(kernels, 0 if shared else index), row, own)
-        sums, covered = total, 1.0
-        if not averages:
+        common = prior or (simulate(moved(take(kernels, 0)), None, Bulk()) if shared and not averages else None)
+
+        def one(index: Array) -> PyTree:
+            row, own = moved(take(rows, index)), take(bulk, data_set[index])
+            total, rhat, drift = common or simulate(moved(take(kernels, 0 if shared else index)), row, own)
+            if averages:
+                return total, rhat, drift, 1.0
             halves = jax.lax.map(
                 lambda half: stages.evaluate(method, row, own, total, key, half, plan.blocks), np.arange(2)
             )
-            sums, covered = take(halves, 0).merge(take(halves, 1)), stages.covered(row, own, total)
-        points = 2.0 * stages.POINTS * method.replicates * plan.blocks * (not averages)
-        effort = Effort(
-            chained * method.replicates * method.lanes, chained * plan.steps, chained * plan.burn_in, points
-        )
-        return diagnostics.conclude(sums, None, rhat, drift, covered, effort)
+            return take(halves, 0).merge(take(halves, 1)), rhat, drift, stages.covered(row, own, total)
 
-    at_once = None if jax.default_backend() == "cpu" else _ROWS_AT_ONCE
-    return jax.lax.map(one, np.arange(len(data_set)), batch_size=at_once)
+        at_once = None if jax.default_backend() == "cpu" else _ROWS_AT_ONCE
+        return jax.lax.map(one, np.arange(len(data_set)), batch_size=at_once)
+
+    if direction is None:
+        (sums, *checks), slopes = every_row(), None
+    else:
+        (sums, *checks), tangents = jax.jvp(every_row, (0.0,), (1.0,))
+        slopes = tangents[0].total
+    return diagnostics.conclude(sums, slopes, *checks, budget.effort(method, plan))

@@ -17,7 +17,7 @@ from ipjax.constraints import Box, Unconstrained
 from ipjax.estimators.row import Bulk, Row, data_of
 from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Table
-from ipjax.models.protocol import Charted, Model, Pair, Theta
+from ipjax.models.protocol import Charted, Model, Nodes, Pair, Theta
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
@@ -55,8 +55,8 @@ class _Proposal:
         return log_density + logistic(loc - self.loc, self.loc_width) if self.located else log_density
 
 
-def terms(row: Row, bulk: Bulk, table: Table, u: Array) -> Sums:
-    """One replicate's estimates of the two marginals, summed over the lanes of `u`."""
+def alternative_draws(row: Row, bulk: Bulk, table: Table, u: Array) -> tuple[Theta, Array]:
+    """Draws of θ₁, and log weights whose mean estimates m₁, from one replicate's table."""
     null, alternative, data = row.pair.null, row.pair.alternative, data_of(row, bulk)
     assert isinstance(null, Charted)
     sample_u, null_u, alternative_u, table_u, design = noise.split(u, noise_sizes(row.pair))
@@ -80,16 +80,28 @@ def terms(row: Row, bulk: Bulk, table: Table, u: Array) -> Sums:
 
     ways = jax.tree.map(lambda *leaves: once(jnp.stack(leaves)), (x_back, theta0_back), (x_forth, theta0_forth))
     both = once(jax.vmap(weigh)(*ways))
-    theta0, log_weight0 = null.data_posterior(null_u[: null.data_noise], data, bulk.null_nodes, Unconstrained())
-    null_terms = log_weight0 + table.log_density(null, theta0, row.box, table_u)
-    return Sums.of(null_terms, log_weight1 + jnp.logaddexp(both[0], both[1]))
+    return theta1, log_weight1 + jnp.logaddexp(both[0], both[1])
 
 
-def reciprocal_terms(row: Row, bulk: Bulk, u: Array) -> Sums:
+def reciprocal(model: Model, nodes: Nodes | None, row: Row, bulk: Bulk, u: Array) -> tuple[Theta, Array]:
     """Where both models give a training sample the same default marginal, each prior is πᴺ(θ) P(θ): no chain."""
+    theta, log_weight = model.data_posterior(u[: model.data_noise], data_of(row, bulk), nodes, row.constraint)
+    return theta, log_weight + row.constraint.restrict(model.law(theta, None)).log_mass
 
-    def one(model: Model, nodes: Array) -> Array:
-        theta, log_weight = model.data_posterior(u[: model.data_noise], data_of(row, bulk), nodes, row.constraint)
-        return log_weight + row.constraint.restrict(model.law(theta, None)).log_mass
 
-    return Sums.of(one(row.pair.null, bulk.null_nodes), one(row.pair.alternative, bulk.alternative_nodes))
+def terms(row: Row, bulk: Bulk, table: Table | None, u: Array) -> Sums:
+    """One replicate's estimates of the two marginals, summed over the lanes of `u`."""
+    null, alternative = row.pair.null, row.pair.alternative
+    if table is None:
+        return Sums.of(
+            reciprocal(null, bulk.null_nodes, row, bulk, u)[1],
+            reciprocal(alternative, bulk.alternative_nodes, row, bulk, u)[1],
+        )
+    assert isinstance(null, Charted)
+    _, null_u, _, table_u, _ = noise.split(u, noise_sizes(row.pair))
+    theta0, log_weight = null.data_posterior(
+        null_u[: null.data_noise], data_of(row, bulk), bulk.null_nodes, Unconstrained()
+    )
+    return Sums.of(
+        log_weight + table.log_density(null, theta0, row.box, table_u), alternative_draws(row, bulk, table, u)[1]
+    )

@@ -44,6 +44,10 @@ class NormalModel(Charted):
     def data_noise(self) -> int:
         return 1 + self.groups
 
+    @property
+    def exchangeable(self) -> bool:
+        return True
+
     def in_frame(self, frame: Frame) -> Self:
         mean = None if self.mean is None else frame.location(self.mean)
         return replace(self, mean=mean, scale=self.scale.in_frame(frame))
@@ -109,6 +113,10 @@ class NormalModel(Charted):
         rarity = 2 if bounded else 0.42 * self.degrees if self.groups else 0.6
         return Chart(self.degrees, rarity, bounded, located=self.groups == 1)
 
+    @property
+    def fixed_location(self) -> Array:
+        return self.mean
+
     def bulk(self) -> Array:
         return self.scale.bulk(0.5 * namespace(self).log(1 / 3 + (0 if self.mean is None else self.mean**2)))
 
@@ -131,7 +139,11 @@ class NormalModel(Charted):
         where = " within every group" if self.groups > 1 else ""
         checked.refuse(checked.is_constant(within, magnitude), f"the data are constant{where}: they have no variance")
         means = (groups.mean - spread.mean[..., None]) / within[..., None]
-        return Observed(Frame(spread.mean, within), Data(groups.n, means), spread)
+        data, order = Data(groups.n, means), None
+        if self.groups > 1 and self.exchangeable:  # so that the order of the groups cannot change the answer
+            order = namespace(data).lexsort((groups.n, means))
+            data = jax.tree.map(lambda leaf: namespace(data).take_along_axis(leaf, order, -1), data)
+        return Observed(Frame(spread.mean, within), data, spread, order)
 
     def _samples(self, raw: Any) -> list[Any]:
         if self.groups < 2:

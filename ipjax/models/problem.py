@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import equinox as eqx
+import jax
 import numpy as np
 
 from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained, default_half_width
@@ -21,6 +22,16 @@ class Problem(eqx.Module):
     unit: Array | None = None  # a scale that the problem fixes
     exact: Pair | None = None  # models whose marginals give the unconstrained Bayes factor, where it has a closed form
     reciprocal: bool = eqx.field(static=True, default=False)  # in any set, the priors are πᴺ(θ) P(θ)
+    recipe: tuple[str, tuple] | None = eqx.field(static=True, default=None)  # a built-in's name and fixed settings
+    arguments: dict[str, Array] | None = None  # and its numbers, so that a file can name it
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(self)))
+
+    @property
+    def has_default_box(self) -> bool:
+        return self.needs != "nothing" and self.exact is None
 
     def observe(self, raw: Any) -> Observed:
         observed = self.pair.alternative.observe(raw)
@@ -50,7 +61,7 @@ class Problem(eqx.Module):
             return replace(constraint, center=center)
         if constraint is not None:
             return constraint
-        if self.needs == "nothing" or self.exact is not None:
+        if not self.has_default_box:
             return Unconstrained()
         if observed is None:
             raise ValueError("this problem needs a box, and with no data there is no default: pass Box(b=...)")

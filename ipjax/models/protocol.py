@@ -50,6 +50,7 @@ class Observed(NamedTuple):
     frame: Frame
     data: Data
     spread: Spread  # in the user's units
+    order: Array | None = None  # the user's index of each group, where they were sorted
 
 
 class Nodes(NamedTuple):
@@ -173,6 +174,11 @@ class Charted(Model):
     @abc.abstractmethod
     def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
         """The value of `Fit.scale`."""
+
+    @property
+    def fixed_location(self) -> Array:
+        """For a chart without a free location."""
+        return self.loc  # type: ignore[attr-defined]
 
     def log_stretch(self, theta: Theta) -> Array:
         """log d(scale coordinate) / d(log scale)."""

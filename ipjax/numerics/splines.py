@@ -1,6 +1,5 @@
 """Cubic splines on evenly spaced knots. Positions are in units of the spacing, from 0 to knots - 1."""
 
-import functools
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -21,7 +20,6 @@ def basis(position: Array, knots: int) -> Array:
     return bump(position - np.arange(-1, knots + 1, dtype=position.dtype)[:, None])
 
 
-@functools.cache
 def interpolation_matrix(knots: int) -> np.ndarray:
     """Maps values at the knots to the coefficients of the not-a-knot spline through them."""
     system = np.zeros((knots + 2, knots + 2))

@@ -64,6 +64,21 @@ def precisely(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
         return jax.tree.map(np.asarray, function(*arguments))
 
 
+def underivable(value: Array, reason: str) -> Array:
+    """The value itself, which raises if it is differentiated, so that no derivative is silently wrong."""
+
+    def refuse(*_: PyTree) -> PyTree:
+        raise ValueError(reason)
+
+    identity = jax.custom_jvp(lambda same: same)
+    identity.defjvp(refuse)
+    return identity(value)
+
+
+def final(derivative: Array) -> Array:
+    return underivable(derivative, "second derivatives of the estimate are not available: its binning has kinks")
+
+
 def forward_mode(function: Callable[[PyTree], PyTree], inputs: PyTree, event_ranks: PyTree) -> PyTree:
     """Call `function(inputs)` so that even `jax.grad` differentiates it in forward mode.
 
@@ -92,7 +107,7 @@ def forward_mode(function: Callable[[PyTree], PyTree], inputs: PyTree, event_ran
             basis = jnp.eye(leaf.shape[-1] if ranks[index] else 1, dtype=leaf.dtype)
             output, slopes = jax.vmap(along, out_axes=(None, -1))(basis if ranks[index] else basis[0])
             weights = tangent if ranks[index] else tangent[..., None]
-            change = jax.tree.map(lambda slope, weights=weights: (slope * weights).sum(-1), slopes)
+            change = jax.tree.map(lambda slope, weights=weights: (final(slope) * weights).sum(-1), slopes)
             total = change if total is None else jax.tree.map(jnp.add, total, change)
         return output, total
 

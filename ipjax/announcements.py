@@ -1,0 +1,58 @@
+"""The warnings of untraced calls."""
+
+import inspect
+import os
+import warnings
+from typing import TypeVar
+
+import numpy as np
+
+from ipjax.constraints import Box, Constraint
+from ipjax.data import Spread
+from ipjax.numerics.tracing import Array, is_traced
+from ipjax.quality import OutsideBoxWarning, UnreliableWarning
+from ipjax.results import Result
+
+_R = TypeVar("_R", bound=Result)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Attributed to the first caller outside this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_outside(spread: Spread, constraint: Constraint) -> None:
+    if isinstance(constraint, Box):
+        try:
+            reach = np.maximum(spread.highest - constraint.center, constraint.center - spread.lowest)
+            outside = reach > constraint.b * (1 + 1e-12)
+        except ValueError:  # the shapes do not broadcast, which standardisation reports by name
+            return
+        if outside.any():
+            which = f" in {outside.sum()} of {outside.size} rows" if outside.ndim else ""
+            enough = np.broadcast_to(reach, outside.shape)[outside].max()
+            warn(f"the box leaves out observations{which}; b = {enough:.6g} would hold them", OutsideBoxWarning)
+
+
+def warn_short(short: Array, se: Array, target: float) -> None:
+    if short.any():
+        cause = "the rest is error of quadrature or rounding, which more simulation cannot reduce"
+        warn(
+            f"target_se={target:g} was not reached, only {np.max(se, where=short, initial=0):.2g}: {cause}",
+            UnreliableWarning,
+        )
+
+
+def announce(result: _R) -> _R:
+    """Warn of unreliable rows, with the first one's cause."""
+    if not is_traced(result.reliable) and not result.reliable.all():
+        subject, first = "the Bayes factor is unreliable", result
+        if result.shape:
+            index = tuple(np.argwhere(~result.reliable)[0].tolist())
+            subject = f"{(~result.reliable).sum()} of {result.reliable.size} Bayes factors are unreliable; at {index}"
+            first = result[index]
+        warn(f"{subject}: {'; '.join(first.complaints())}", UnreliableWarning)
+    return result

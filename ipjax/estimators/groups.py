@@ -1,0 +1,137 @@
+"""Concrete calls: one round of simulation and evaluation, for a group of rows."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ipjax.constraints import Frame
+from ipjax.estimators import budget, compiled, diagnostics, placement
+from ipjax.estimators.budget import Goal, Schedule
+from ipjax.estimators.compiled import Form, Setting
+from ipjax.estimators.diagnostics import Outcome
+from ipjax.estimators.row import Bulk, Direction, Kernel, Row
+from ipjax.estimators.simulation import Simulation, Stage, Store, digest
+from ipjax.estimators.stages import AVERAGES, CHAINLESS, Method
+from ipjax.estimators.sums import Sums
+from ipjax.numerics.packing import Layout, pack, take
+from ipjax.numerics.tracing import Array
+
+
+class Rows(NamedTuple):
+    """A batch, flattened."""
+
+    layout: Layout
+    matrix: np.ndarray  # each line is a `Row`
+    kernel_layout: Layout
+    kernels: np.ndarray  # each line is a `Kernel`; a single line serves every row
+    depths: np.ndarray
+    bulk: Bulk  # by data set
+    data_set: np.ndarray
+
+    def take(self, index: Array) -> "Rows":
+        kernels = self.kernels if len(self.kernels) == 1 else self.kernels[index]
+        matrix, depths, data_set = take((self.matrix, self.depths, self.data_set), index)
+        return self._replace(matrix=matrix, kernels=kernels, depths=depths, data_set=data_set)
+
+    def kernel(self, index: int) -> Kernel:
+        return self.kernel_layout.unpack(self.kernels[min(index, len(self.kernels) - 1)][None])
+
+
+@dataclasses.dataclass
+class Run:
+    """What all the rows of one call share."""
+
+    method: Method
+    goal: Goal
+    key: np.ndarray
+    direction: Direction | None
+    settles: bool  # whether the chain is known to have a stationary law
+    store: Store
+    progress: Callable[[str, int], Callable[[float], object]]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return jax.dtypes.canonicalize_dtype(float)
+
+    def _chain_direction(self, kernel: Kernel) -> Direction | None:
+        """Where the standardised chain is the same for every box, only the evaluation needs differentiating."""
+        if self.direction is None or self.method.estimator in AVERAGES:
+            return self.direction
+        moved = kernel.with_box(Frame(*np.array([0.0, 2.0] if self.direction == "b" else [1.0, 1.0])))
+        same = all(np.all(a == b) for a, b in zip(jax.tree.leaves(moved), jax.tree.leaves(kernel), strict=True))
+        return None if same else self.direction
+
+    def simulation(self, kernel: Kernel, depth: float, plan: Schedule, row: Row | None, bulk: Bulk) -> Simulation:
+        """`kernel` and `row` have a leading axis of one."""
+        layout, packed = pack(Setting(kernel, np.array([depth], float), row))
+        form = Form(self.method, layout, self._chain_direction(kernel))
+        return Simulation(form, packed[0].astype(self.dtype), bulk, self.key, int(plan.burn_in), int(plan.middle))
+
+
+class Group:
+    """Rows that are estimated together, and the distinct chains that they need."""
+
+    def __init__(self, run: Run, rows: Rows) -> None:
+        self.run, self.rows, self.count = run, rows, len(rows.matrix)
+        self.averages, self.depth = run.method.estimator in AVERAGES, float(rows.depths.max())
+        self.leaders, self.chain_of = np.zeros(1, int), np.zeros(self.count, int)
+        if self.averages:
+            self.leaders = self.chain_of = np.arange(self.count)
+        elif len(rows.kernels) > 1 and run.method.estimator not in CHAINLESS:
+            _, self.leaders, self.chain_of = np.unique(rows.kernels, axis=0, return_index=True, return_inverse=True)
+
+    def _bulk(self, index: int) -> Bulk:
+        return take(self.rows.bulk, self.rows.data_set[index])
+
+    def simulate(self, plan: Schedule) -> list[Stage]:
+        run, rows, stages = self.run, self.rows, []
+        if run.method.estimator in CHAINLESS:
+            return [Stage((None, None), (None, None), np.float64(1), np.float64(0))]
+        report = run.progress("simulating", len(self.leaders))
+        for index in self.leaders:
+            data = (
+                (rows.layout.unpack(rows.matrix[index][None]), self._bulk(index)) if self.averages else (None, Bulk())
+            )
+            simulation = run.simulation(rows.kernel(index), self.depth, plan, *data)
+            stages.append(simulation.reach(int(plan.steps), run.store, report))
+        return stages
+
+    def _integrate(self, stages: list[Stage], blocks: int) -> np.ndarray:
+        run, form = self.run, Form(self.run.method, self.rows.layout, self.run.direction)
+        matrix, report = self.rows.matrix.astype(run.dtype), run.progress("integrating", 2 * self.count)
+
+        def one(item: int) -> np.ndarray:
+            index, half = divmod(item, 2)
+            table, effort = stages[self.chain_of[index]].table, np.array([half, blocks], np.int32)
+            sums = compiled.evaluate(form, matrix[index], self._bulk(index), table, run.key, effort)
+            report(1)
+            return sums
+
+        def name() -> str:
+            return digest(matrix, self.rows.data_set, blocks, [stage.table for stage in stages])
+
+        halves = run.store.remember(name, lambda: np.array(placement.each(one, range(2 * self.count))))
+        return halves.astype(float).reshape(self.count, 2, *halves.shape[1:])
+
+    def evaluate(self, plan: Schedule) -> tuple[Outcome, np.ndarray]:
+        """The outcome, and the part of each row's variance, and of its slope's, that the integration adds."""
+        stages, slopes, own = self.simulate(plan), None, np.zeros((2, self.count))
+        if self.averages:
+            sums, covered = Sums(*np.array([stage.state[0].total for stage in stages], float).swapaxes(0, 1)), 1
+            if self.run.direction:
+                slopes = np.array([stage.state[1].total.total for stage in stages], float)  # type: ignore[union-attr]
+        else:
+            total, squares, largest, slope, flags = np.moveaxis(self._integrate(stages, int(plan.blocks)), 2, 0)
+            sums = Sums(np.logaddexp.reduce(total, 1), np.logaddexp.reduce(squares, 1), largest.max(1))
+            covered, share = flags[:, 0, 0, 0], np.exp(total - diagnostics.shares(sums.total)[1][:, None, None])
+            parts = [share]
+            if self.run.direction:
+                slopes = (np.exp(total - sums.total[:, None]) * slope).sum(1)
+                parts.append(share * (slope - (share * slope).sum((1, 2), keepdims=True)))
+            for which, part in enumerate(parts):  # the two halves share a table, so they differ by their own noise
+                own[which] = (np.diff(np.diff(part, axis=1), axis=3) ** 2).sum((1, 2, 3))
+        rhat, drift = np.array([stage[2:] for stage in stages])[self.chain_of].T
+        return diagnostics.conclude(sums, slopes, rhat, drift, covered, budget.effort(self.run.method, plan)), own

@@ -1,0 +1,1 @@
+"""Tests on real tables: lists, arrays, data frame columns or summaries in, one labelled result out."""

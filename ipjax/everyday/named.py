@@ -1,0 +1,159 @@
+"""The tests by name. Each also takes `constraint=` and the keywords of `bayes_factor`.
+
+A sample is a list, an array, a pandas or polars column, a `Summary` where that suffices, or a column's name in the
+table `data`. Missing values are dropped, and counted.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ipjax import inference, problems
+from ipjax.data import Summary
+from ipjax.everyday import samples as read
+from ipjax.everyday.result import Comparison
+from ipjax.everyday.samples import Samples, column
+from ipjax.models.problem import Problem
+from ipjax.numerics.tracing import Array, as_finite, is_traced, replace
+from ipjax.results import Wording
+
+
+def _compare(problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0) -> Comparison:
+    groups, constraint = samples.groups, keywords.pop("constraint", None)
+    result = inference.bayes_factor(problem, groups if len(groups) > 1 else groups[0], constraint, **keywords)
+    about = {"labels": samples.labels, "paired": samples.paired, "chosen_box": constraint is not None}
+    return Comparison(
+        **vars(result),
+        problem=problem,
+        groups=groups,
+        sequence=samples.sequence,
+        shift=shift,
+        dropped=samples.dropped,
+        **about,
+    )
+
+
+def _one(x: Any, data: Any) -> Samples:
+    return read.separate([column(data, x)])
+
+
+def _reworded(problem: Problem, old: str, new: str) -> Problem:
+    """Users' labels may hold braces, which are not part of the template."""
+    new = new.replace("{", "{{").replace("}", "}}")
+    return replace(problem, wording=Wording(*(text.replace(old, new) for text in problem.wording)))
+
+
+def _names(x: Any, y: Any) -> tuple[str, str]:
+    first, second = (sample if isinstance(sample, str) else getattr(sample, "name", None) for sample in (x, y))
+    return (str(first), str(second)) if first and second and first != second else ("x", "y")
+
+
+def _two_groups(x: Any, y: Any, data: Any, by: Any, order: Sequence[Any] | None) -> Samples:
+    if by is None:
+        return read.separate([column(data, x), column(data, y)], _names(x, y))
+    return read.grouped(column(data, x), column(data, by), order, most=2)
+
+
+def ttest(
+    x: Any,
+    y: Any = None,
+    *,
+    mu: Any = 0.0,
+    paired: bool = False,
+    alternative: str = "two-sided",
+    data: Any = None,
+    by: Any = None,
+    subject: Any = None,
+    order: Sequence[Any] | None = None,
+    **keywords: Any,
+) -> Comparison:
+    """Test a normal mean, a mean of paired differences, or the difference of two means with a common variance.
+
+    Args:
+        x, y: the samples. The difference is x minus y.
+        mu: the mean, or the difference, under the null.
+        alternative: "two-sided", "greater" or "less"; for one sample or pairs, also "directional", which compares
+            mean ≤ mu with mean > mu.
+        by: group labels that split x in two. The difference is the first label minus the second, in sorted order.
+        order: the two labels to compare, first and second.
+        subject: with `by` and `paired`, the labels that say which rows form a pair.
+    """
+    mu = as_finite(mu, "mu")
+    if by is not None and y is not None:
+        raise ValueError("give a second sample y or group labels by=, not both")
+    if (subject is not None) != (paired and by is not None):
+        raise ValueError(
+            "pairing the rows of a long table takes paired, by and subject together; row order is not used"
+        )
+    if order is not None and by is None:
+        raise ValueError("order= chooses among the labels of by=, which is missing")
+    if y is None and by is None:
+        if paired:
+            raise ValueError("a paired test needs two samples; for differences that you have, leave out paired")
+        return _compare(problems.normal_mean(mu, alternative), _one(x, data), keywords)
+
+    if paired:
+        if by is None:
+            pairs = read.differences(column(data, x), column(data, y), _names(x, y))
+        else:
+            pairs = read.matched(column(data, x), column(data, by), column(data, subject), order)
+        problem = _reworded(problems.normal_mean(mu, alternative), "observations", "differences")
+        return _compare(
+            _reworded(problem, "the mean", "the mean difference, {} minus {},".format(*pairs.labels)), pairs, keywords
+        )
+
+    problem, samples = problems.two_sample_means(alternative), _two_groups(x, y, data, by, order)
+    first, second = samples.groups
+    if is_traced(mu) or np.any(mu):
+        first = Summary(first.n, first.mean - mu, first.sd) if isinstance(first, Summary) else first - mu[..., None]
+    relation = {"two-sided": "not", "greater": "above", "less": "below"}[alternative]
+    wording = problem.wording._replace(null="{gap} is {value}", alternative=f"{{gap}} is {relation} {{value}}")
+    problem = _reworded(
+        replace(problem, wording=wording, value=mu), "{gap}", "the mean of {} minus that of {}".format(*samples.labels)
+    )
+    return _compare(problem, dataclasses.replace(samples, groups=[first, second]), keywords, mu)
+
+
+def anova(
+    *groups: Any, data: Any = None, by: Any = None, order: Sequence[Any] | None = None, **keywords: Any
+) -> Comparison:
+    """One-way ANOVA with a common variance: are the group means equal?
+
+    Give the groups one by one, or as a dict from labels to groups, or as one column with the labels in `by`.
+    """
+    if by is not None:
+        if len(groups) != 1:
+            raise ValueError("with by=, give one column of values")
+        samples = read.grouped(column(data, groups[0]), column(data, by), order, problems.MOST_GROUPS)
+    elif order is not None:
+        raise ValueError("order= chooses among the labels of by=, which is missing")
+    elif len(groups) == 1 and isinstance(groups[0], Mapping):
+        samples = read.separate([column(data, group) for group in groups[0].values()], list(groups[0]))
+    elif len(groups) < 2:
+        raise ValueError("ANOVA needs at least two groups: give them one by one, as in anova(*groups), or use by=")
+    else:
+        labels = [group if isinstance(group, str) else f"group {i + 1}" for i, group in enumerate(groups)]
+        samples = read.separate([column(data, group) for group in groups], labels)
+    return _compare(problems.one_way_anova(len(samples.groups)), samples, keywords)
+
+
+def variance_test(x: Any, sigma0: Any, *, data: Any = None, **keywords: Any) -> Comparison:
+    """Is the standard deviation of normal data at most `sigma0`, or above it?"""
+    return _compare(problems.normal_variance(sigma0), _one(x, data), keywords)
+
+
+def cauchy_test(x: Any, theta0: Any = 0.0, *, data: Any = None, **keywords: Any) -> Comparison:
+    """Is the location `theta0`? The data are taken to be Cauchy, so outliers have little pull."""
+    return _compare(problems.cauchy_location(theta0), _one(x, data), keywords)
+
+
+def exponential_test(x: Any, theta0: Any, *, data: Any = None, **keywords: Any) -> Comparison:
+    """Is the mean of exponential data below `theta0`, or above it?"""
+    return _compare(problems.exponential_mean(theta0), _one(x, data), keywords)
+
+
+def compare_families(x: Any, null: Any, alternative: Any, *, data: Any = None, **keywords: Any) -> Comparison:
+    """Which of two families, such as "Weibull" and "log-normal", do the data follow? Both parameters are unknown."""
+    return _compare(problems.location_scale_pair(null, alternative), _one(x, data), keywords)

@@ -1,0 +1,101 @@
+"""The result of an everyday test: a Bayes factor that also remembers its data, so it can describe and plot them."""
+
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from ipjax import posteriors
+from ipjax.data import Summary
+from ipjax.models.problem import Problem
+from ipjax.numerics.tracing import Array
+from ipjax.results import Result
+
+
+class Comparison(Result):
+    problem: Problem
+    groups: list[Any]  # the samples analysed; for paired data, the differences
+    sequence: Array | None  # the group of each observation, in the table's order
+    shift: Array  # subtracted from the first of two groups, for a null difference other than zero
+    dropped: Array  # missing values, or pairs with one
+    labels: tuple[str, ...] = eqx.field(static=True)
+    paired: bool = eqx.field(static=True)
+    chosen_box: bool = eqx.field(static=True)  # False if the constraint is the default
+
+    shared_fields = (
+        *Result.shared_fields,
+        "problem",
+        "groups",
+        "sequence",
+        "shift",
+        "dropped",
+        "labels",
+        "paired",
+        "chosen_box",
+    )
+
+    @property
+    def data(self) -> Any:
+        """As `bayes_factor` takes them, with `problem` and `constraint`."""
+        return self.groups if len(self.groups) > 1 else self.groups[0]
+
+    @property
+    def _one_data_set(self) -> bool:
+        shapes = [
+            np.shape(g.n + g.mean + (0 if g.sd is None else g.sd)) if isinstance(g, Summary) else g.shape[:-1]
+            for g in self.groups
+        ]
+        return not self.shape and not any(shapes) and not self.problem.shape
+
+    def effects_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        """The quantities of interest by name, from draws of the alternative's parameters; none for two families."""
+        if len(self.groups) == 2:
+            return {
+                f"mean of {self.labels[0]} minus {self.labels[1]}": parameters["mu1"] - parameters["mu2"] + self.shift
+            }
+        if len(self.groups) > 2:
+            return {f"mean of {label}": parameters[f"mu{i + 1}"] for i, label in enumerate(self.labels)}
+        if self.problem.exact is self.problem.pair:
+            return {}
+        name = "sigma" if self.problem.center is None else next(iter(parameters))
+        words = {"mu": "mean difference" if self.paired else "mean", "sigma": "standard deviation", "theta": "mean"}
+        return {words.get(name, name): parameters[name]}
+
+    def posterior(self) -> posteriors.Posterior:
+        """Weighted draws of the alternative's parameters, under its integral prior."""
+        if not self._one_data_set:
+            raise ValueError("a posterior needs one data set and one constraint set, not a batch")
+        return posteriors.posterior(self.problem, self.data, self.constraint, key=self.key_data)
+
+    def effects(self, level: float = 0.95) -> dict[str, posteriors.Interval]:
+        """Each effect's posterior mean and credible interval, if the alternative is true."""
+        if self.problem.exact is self.problem.pair:
+            return {}
+        posterior = self.posterior()
+        return {name: posterior.summary(values, level) for name, values in self.effects_of(posterior.draws).items()}
+
+    def _described_effects(self) -> dict[str, posteriors.Interval]:
+        return self.effects() if self._one_data_set and self.reliable else {}
+
+    def columns(self) -> dict[str, Array]:
+        return super().columns() | {"dropped": np.broadcast_to(self.dropped, self.shape)}
+
+    def to_dict(self) -> dict[str, Any]:
+        effects = {name: interval._asdict() for name, interval in self._described_effects().items()}
+        return super().to_dict() | {"groups": list(self.labels), "paired": self.paired, "effects": effects}
+
+    def sample_lines(self) -> list[tuple[str, str]]:
+        text = "a batch" if self.shape else f"n = {self.n:.0f}" + " pairs" * self.paired
+        if len(self.groups) > 1 and self._one_data_set:
+            sizes = (group.n if isinstance(group, Summary) else len(group) for group in self.groups)
+            text += " in groups " + ", ".join(
+                f"{label} ({size:.0f})" for label, size in zip(self.labels, sizes, strict=True)
+            )
+        if self.dropped:
+            what = ("incomplete pair" if self.paired else "missing value") + "s" * int(self.dropped != 1)
+            text += f"; {self.dropped} {what} dropped"
+        return [("Data", text)]
+
+    def findings(self) -> list[tuple[str, str]]:
+        effects = [("Effect under H1", f"{name}: {interval}") for name, interval in self._described_effects().items()]
+        return [*super().findings(), *effects]

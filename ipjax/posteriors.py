@@ -1,0 +1,106 @@
+"""The alternative's parameters given the data, under its integral prior."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ipjax import inference, quality
+from ipjax.announcements import warn
+from ipjax.constraints import Constraint
+from ipjax.estimators import adaptive, budget, draws
+from ipjax.estimators.compiled import Form
+from ipjax.estimators.groups import Group, Rows, Run
+from ipjax.estimators.stages import CHAINLESS
+from ipjax.models.problem import Problem
+from ipjax.numerics.packing import take
+from ipjax.numerics.tracing import PyTree
+from ipjax.options import Options
+
+
+class Interval(NamedTuple):
+    """A posterior mean, with its Monte Carlo standard error, and an equal-tailed credible interval."""
+
+    mean: float
+    se: float
+    low: float
+    high: float
+    level: float
+    limits_se: float  # the larger of the two limits' standard errors
+
+    def __str__(self) -> str:
+        digits = max(0, 2 - int(np.floor(np.log10(self.high - self.low)))) if self.high > self.low else 3
+        mean, low, high = (
+            np.format_float_positional(v, digits, unique=False, trim="-") for v in (self.mean, self.low, self.high)
+        )
+        return f"mean {mean} (standard error {self.se:.1g}), {100 * self.level:g}% credible interval {low} to {high}"
+
+
+class Posterior(NamedTuple):
+    """Weighted draws by name, each of shape (replicates, points). The weights sum to 1."""
+
+    draws: dict[str, np.ndarray]
+    weights: np.ndarray
+
+    def summary(self, quantity: str | np.ndarray, level: float = 0.95) -> Interval:
+        """Of a parameter, or of any array computed from the draws."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level}")
+        if isinstance(quantity, str) and quantity not in self.draws:
+            raise ValueError(f"there is no parameter {quantity!r}; there are {', '.join(self.draws)}")
+        values, weights = self.draws[quantity] if isinstance(quantity, str) else quantity, self.weights
+        tails = np.array([1 - level, 1 + level]) / 2
+
+        def quantiles(at: np.ndarray) -> np.ndarray:
+            return np.quantile(values.ravel(), np.clip(at, 0, 1), weights=weights.ravel(), method="inverted_cdf")
+
+        def error(centred: np.ndarray) -> np.ndarray:
+            return quality.spread_se(len(weights) * (weights * centred).sum(-1))
+
+        mean, limits = (weights * values).sum(), quantiles(tails)
+        slack = error((values <= limits[:, None, None]) - tails[:, None, None])
+        limits_se = np.ptp(quantiles(np.stack([tails - 2 * slack, tails + 2 * slack])), axis=0).max() / 4
+        return Interval(
+            float(mean), float(error(values - mean)), float(limits[0]), float(limits[1]), level, float(limits_se)
+        )
+
+
+def posterior(problem: Problem, data: Any, constraint: Constraint | None = None, *, key: Any = None) -> Posterior:
+    """Draws for one data set and one constraint set."""
+    task = inference.Task.of(inference.Request(problem, data, constraint, Options(key=key, target_se=0.01)))
+    if task.traced:
+        raise ValueError("posterior draws are not available under jit, vmap or grad")
+    if task.remedy is not None:
+        raise ValueError(f"the chain has no stationary law in this set, so there is no posterior; {task.remedy}")
+    with jax.core.eval_context():
+        job = task.job()
+        if job.shape:
+            raise ValueError(f"a posterior needs one data set and one constraint set, not a batch of shape {job.shape}")
+        with task.running(job) as (run, rows):
+            if task.estimator == "bridge":
+                run = dataclasses.replace(run, method=run.method._replace(estimator="idle"))
+            prior, form = _prior(run, rows), Form(run.method, rows.layout, None)
+            theta, log_weights = draws.posterior(
+                form, rows.matrix[0].astype(run.dtype), take(rows.bulk, 0), prior, run.key
+            )
+
+    theta = jax.tree.map(lambda leaf: leaf.astype(float), theta).in_frame(task.observed.frame.inverse())
+    if task.observed.order is not None:
+        theta = theta._replace(loc=theta.loc[np.argsort(task.observed.order)])
+    weights = np.exp(log_weights.astype(float) - log_weights.max())
+    if not weights.sum() ** 2 / (weights**2).sum() >= quality.LEAST_ESS:
+        warn(
+            "the posterior is unreliable: a few draws carry it; try a box nearer to the data", quality.UnreliableWarning
+        )
+    return Posterior(problem.pair.alternative.parameters(theta), weights / weights.sum())
+
+
+def _prior(run: Run, rows: Rows) -> PyTree:
+    if run.method.estimator in CHAINLESS:
+        return None
+    if run.method.estimator == "idle":
+        return adaptive.settle(run, rows.kernel(0))[2].state[0].theta0
+    effort = adaptive.estimate(run, rows).effort
+    plan = budget.plan_for(int(effort.burn_in[0]), int(effort.steps[0] - effort.burn_in[0]), 1)
+    return Group(run, rows).simulate(plan)[0].table[0]

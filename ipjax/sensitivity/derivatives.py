@@ -1,0 +1,119 @@
+"""Derivatives of the estimate with respect to the box, by forward-mode automatic differentiation."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ipjax import inference, quality
+from ipjax.announcements import announce
+from ipjax.constraints import Box, Constraint
+from ipjax.estimators.budget import SLOPE_FACTOR
+from ipjax.estimators.row import Direction
+from ipjax.models.problem import Problem
+from ipjax.numerics.tracing import Array
+from ipjax.options import Options
+from ipjax.results import Result
+
+LARGEST_DERIVATIVE_SE = SLOPE_FACTOR * quality.LARGEST_SE
+
+
+class _Sloped(Result):
+    slope: Array  # in log b, or in the centre measured in half-widths
+    slope_se: Array
+    constraint: Box
+
+    names: ClassVar[tuple[str, ...]]  # the derivative that `derivative_se` belongs to comes first
+    label: ClassVar[str]
+
+    def _probability_slope(self, prior_odds: Any) -> Array:
+        return -self.prob_null(prior_odds) * (1 - self.prob_null(prior_odds))
+
+    def columns(self) -> dict[str, Array]:
+        return super().columns() | {name: np.asarray(getattr(self, name)) for name in (*self.names, "derivative_se")}
+
+    def complaints(self) -> list[str]:
+        noisy = f"the derivative's standard error is above {LARGEST_DERIVATIVE_SE:g}; set a smaller target_se"
+        return super().complaints() + ([] if self.slope_se <= LARGEST_DERIVATIVE_SE else [noisy])
+
+    def findings(self) -> list[tuple[str, str]]:
+        values, se = getattr(self, self.names[0]), getattr(self, "derivative_se")  # noqa: B009
+        text = (
+            f"{np.min(values):.4g} to {np.max(values):.4g}, standard error at most"
+            if self.shape
+            else f"{values:.4g}, standard error"
+        )
+        return [*super().findings(), (self.label, f"{text} {np.max(se):.2g}")]
+
+
+class Derivative(_Sloped):
+    """A Bayes factor with its derivative in the half-width."""
+
+    names = "dlog_bf10_dlog_b", "dlog_bf10_db"
+    label = "d log BF10 / d log b"
+
+    @property
+    def dlog_bf10_dlog_b(self) -> Array:
+        return self.slope
+
+    @property
+    def derivative_se(self) -> Array:
+        """The standard error of `dlog_bf10_dlog_b`. Divide it by b for that of `dlog_bf10_db`."""
+        return self.slope_se
+
+    @property
+    def dlog_bf10_db(self) -> Array:
+        return self.slope / self.constraint.b
+
+    def dprob_null_db(self, prior_odds: Any = 1.0) -> Array:
+        return self._probability_slope(prior_odds) * self.dlog_bf10_db
+
+    def dprob_null_db_se(self, prior_odds: Any = 1.0) -> Array:
+        """At most this; the slope's error and the probability's are added as if they always agreed in sign."""
+        return -self._probability_slope(prior_odds) * (self.slope_se + abs(self.slope) * self.se) / self.constraint.b
+
+
+class CenterDerivative(_Sloped):
+    """A Bayes factor with its derivative in the box's centre."""
+
+    names = ("dlog_bf10_dcenter",)
+    label = "d log BF10 / d center"
+
+    @property
+    def dlog_bf10_dcenter(self) -> Array:
+        return self.slope / self.constraint.b
+
+    @property
+    def derivative_se(self) -> Array:
+        """The standard error of `dlog_bf10_dcenter`."""
+        return self.slope_se / self.constraint.b
+
+    def dprob_null_dcenter(self, prior_odds: Any = 1.0) -> Array:
+        return self._probability_slope(prior_odds) * self.dlog_bf10_dcenter
+
+
+def require_box(problem: Problem, constraint: Constraint | None) -> None:
+    if not (isinstance(constraint, Box) or (constraint is None and inference.checked(problem).has_default_box)):
+        raise ValueError("there is no box to vary, because the constraint is Unconstrained(): pass a Box")
+
+
+def _sloped(direction: Direction, problem: Problem, data: Any, constraint: Constraint | None, keywords: dict) -> dict:
+    require_box(problem, constraint)
+    result, slope = inference.solve(inference.Request(problem, data, constraint, Options.of(keywords), direction))
+    assert slope is not None
+    reliable = result.reliable & (slope.se <= LARGEST_DERIVATIVE_SE)
+    return {**vars(result), "reliable": reliable, "slope": slope.value, "slope_se": slope.se}
+
+
+def derivative(problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any) -> Derivative:
+    """The Bayes factor and its derivative in the half-width b, for every row. The keywords are `bayes_factor`'s.
+
+    It runs until `derivative_se` is at most 5 times the target as well. The centre and any floor stay fixed.
+    """
+    return announce(Derivative(**_sloped("b", problem, data, constraint, keywords)))
+
+
+def center_derivative(
+    problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any
+) -> CenterDerivative:
+    """As `derivative`, with respect to the box's centre. The target applies to the change over one half-width."""
+    return announce(CenterDerivative(**_sloped("center", problem, data, constraint, keywords)))
