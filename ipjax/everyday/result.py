@@ -55,7 +55,7 @@ class Comparison(Result):
             }
         if len(self.groups) > 2:
             return {f"mean of {label}": parameters[f"mu{i + 1}"] for i, label in enumerate(self.labels)}
-        if self.problem.exact is self.problem.pair:
+        if not self.problem.has_effect:
             return {}
         name = "sigma" if self.problem.center is None else next(iter(parameters))
         words = {"mu": "mean difference" if self.paired else "mean", "sigma": "standard deviation", "theta": "mean"}
@@ -69,7 +69,7 @@ class Comparison(Result):
 
     def effects(self, level: float = 0.95) -> dict[str, posteriors.Interval]:
         """Each effect's posterior mean and credible interval, if the alternative is true."""
-        if self.problem.exact is self.problem.pair:
+        if not self.problem.has_effect:
             return {}
         posterior = self.posterior()
         return {name: posterior.summary(values, level) for name, values in self.effects_of(posterior.draws).items()}

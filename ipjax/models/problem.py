@@ -22,6 +22,7 @@ class Problem(eqx.Module):
     unit: Array | None = None  # a scale that the problem fixes
     exact: Pair | None = None  # models whose marginals give the unconstrained Bayes factor, where it has a closed form
     reciprocal: bool = eqx.field(static=True, default=False)  # in any set, the priors are πᴺ(θ) P(θ)
+    has_effect: bool = eqx.field(static=True, default=True)  # the hypotheses are about a parameter, not a family
     recipe: tuple[str, tuple] | None = eqx.field(static=True, default=None)  # a built-in's name and fixed settings
     arguments: dict[str, Array] | None = None  # and its numbers, so that a file can name it
 

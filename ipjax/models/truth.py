@@ -28,7 +28,7 @@ class Truth(NamedTuple):
         groups, unit = getattr(model, "groups", 1), 1.0 if problem.unit is None else problem.unit
         if (
             problem.shape
-            or problem.exact is problem.pair
+            or not problem.has_effect
             or not isinstance(model, NormalModel | ExponentialModel | LocationScaleModel)
         ):
             raise ValueError("this problem has no single effect size; simulate the data sets and pass them as a batch")
