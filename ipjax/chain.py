@@ -24,7 +24,13 @@ class Step(NamedTuple):
 
 def noise_sizes(pair: Pair) -> list[int]:
     null, alternative = pair.null, pair.alternative
-    return [null.size, alternative.posterior_noise, null.size, null.posterior_noise, 2 * pair.random_design]
+    return [
+        null.sample_noise,
+        alternative.posterior_noise,
+        alternative.sample_noise,
+        null.posterior_noise,
+        2 * pair.random_design,
+    ]
 
 
 def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
@@ -32,9 +38,9 @@ def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> S
     u1, u2, u3, u4, designs = noise.split(u, noise_sizes(pair))
     design, design_back = designs if pair.random_design else (None, None)
 
-    x = constraint.restrict(null.law(theta0, design)).draw(u1)
+    x = null.restrict(constraint, theta0, design).draw(u1)
     theta1 = alternative.posterior(u2, x, design)
-    x_back = constraint.restrict(alternative.law(theta1, design_back)).draw(u3)
+    x_back = alternative.restrict(constraint, theta1, design_back).draw(u3)
     return Step(theta0, x, design, theta1, x_back, design_back, null.posterior(u4, x_back, design_back))
 
 
@@ -46,4 +52,4 @@ def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Arr
         return step.x_back, jnp.ones_like(step.x_back[0])
     u2, u3, weight = bent
     theta1 = pair.alternative.posterior(u2, step.x, step.design)
-    return constraint.restrict(pair.alternative.law(theta1, step.design_back)).draw(u3), weight
+    return pair.alternative.restrict(constraint, theta1, step.design_back).draw(u3), weight

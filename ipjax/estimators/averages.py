@@ -38,8 +38,8 @@ class Average(eqx.Module):
         merged = total.merge(self.of_step(step, u))
         return jax.tree.map(lambda new, old: jnp.where(weight[0] > 0, new, old), merged, total)
 
-    def in_data_frame(self, theta: Theta) -> Theta:
-        return theta.in_frame(self.row.box.inverse())
+    def in_data_frame(self, model: Model, theta: Theta) -> Theta:
+        return model.convert(theta, self.row.box.inverse())
 
 
 class Idle(Average):
@@ -55,8 +55,8 @@ class Ergodic(Average):
     def of_step(self, step: Step, u: Array) -> Sums:
         data, models = data_of(self.row, self.bulk), self.row.pair
         return Sums.of(
-            models.null.log_likelihood(data, self.in_data_frame(step.theta0)),
-            models.alternative.log_likelihood(data, self.in_data_frame(step.theta1)),
+            models.null.log_likelihood(data, self.in_data_frame(models.null, step.theta0)),
+            models.alternative.log_likelihood(data, self.in_data_frame(models.alternative, step.theta1)),
         )
 
 
@@ -89,13 +89,15 @@ class Bridge(Average):
             theta, log_weight = model.data_posterior(
                 posterior_u[: model.data_noise], data_of(row, bulk), nodes, row.constraint
             )
-            laws = model.law(theta, design), other.law(self.in_data_frame(position), design)
-            own, chained = (row.constraint.restrict(law) for law in laws)
+            position = self.in_data_frame(other, position)
+            own, chained = (
+                model.restrict(row.constraint, theta, design),
+                other.restrict(row.constraint, position, design),
+            )
 
             def weigh(x: Array) -> Array:
-                balance = jnp.logaddexp(
-                    -laws[0].log_density(x), chained.log_mass - own.log_mass - laws[1].log_density(x)
-                )
+                from_own = chained.log_mass - own.log_mass - other.log_density(x, position, design)
+                balance = jnp.logaddexp(-model.log_density(x, theta, design), from_own)
                 return once(-balance - model.log_marginal(x, design))
 
             return theta, log_weight + jnp.logaddexp(

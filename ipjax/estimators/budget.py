@@ -49,15 +49,19 @@ def method_for(estimator: Estimator, pair: Pair, goal: Goal) -> Method:
         replicates = min(goal.chains, divisors[0] if divisors else REPLICATES)
         return Method(estimator, replicates, -(-goal.chains // replicates), refinement)
     lanes = 512 if _has_location_table(estimator, pair) else 128
+    if pair.null.nanoseconds + pair.alternative.nanoseconds > 2000:  # then the burn-in of many chains is the main cost
+        lanes = 16
     return Method(estimator, REPLICATES, lanes if jax.default_backend() == "cpu" else 4096, refinement)
 
 
 def costs(method: Method, pair: Pair, splits: bool, observations: int) -> np.ndarray:
     """Nominal seconds for a step of all the chains, and for a block of integration points."""
     located, averages = _has_location_table(method.estimator, pair), method.estimator in AVERAGES
-    transition = (8 * pair.null.size + 15 * located + 15 * splits) * (2.5 if averages else 1) + observations
+    transition = (pair.null.nanoseconds + pair.alternative.nanoseconds + 15 * located + 15 * splits) * (
+        2.5 if averages else 1
+    ) + observations
     step = transition * method.replicates * min(method.lanes, 512 if located else 128)
-    block = (10 + 15 * pair.null.size) * 2 * method.replicates * POINTS
+    block = (10 + 2 * (pair.null.nanoseconds + pair.alternative.nanoseconds)) * 2 * method.replicates * POINTS
     return 1e-9 * np.array([step * (method.estimator not in CHAINLESS), block * (not averages)])
 
 

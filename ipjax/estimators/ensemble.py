@@ -86,10 +86,12 @@ def advance(
     The noise depends on the numbers of the replicate and the step alone, not on how the work is divided.
     """
     lanes = state.weight.shape[1]
-    dimensions = sum(chain.noise_sizes(pair)) + tally.noise_size
+    chain_noise = sum(chain.noise_sizes(pair))
+    dimensions = chain_noise + tally.noise_size
 
-    def move(theta0: Theta, weight: Array, total: PyTree, shift: Array) -> tuple[Theta, PyTree]:
+    def move(theta0: Theta, weight: Array, total: PyTree, shift: Array, replicate: Array) -> tuple[Theta, PyTree]:
         u = noise.uniforms(shift[1:], lanes, weight.dtype)
+        u = pair.own_designs(u, slice(chain_noise - 2, chain_noise), replicate, replicates)
         step = chain.transition(pair, constraint, theta0, u)
         return step.theta0, tally.add(total, pair, constraint, step, u, weight)
 
@@ -104,7 +106,7 @@ def advance(
 
     def one_step(number: Array, state: Ensemble, shifts: Array) -> Ensemble:
         shift, weight, kept = shifts[number % BLOCK], state.weight, number >= span.keep
-        theta0, total = jax.vmap(move)(state.theta0, weight * kept, state.total, shift)
+        theta0, total = jax.vmap(move)(state.theta0, weight * kept, state.total, shift, which)
         due = kept & (((number - span.keep) % _MONITOR_EVERY == 0) | (number == span.middle))
         moments = jax.lax.cond(
             due, monitor, lambda *same: same[0], state.moments, theta0, weight, number >= span.middle

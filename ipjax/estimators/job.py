@@ -42,6 +42,8 @@ class Job(NamedTuple):
 
 def box_frame(problem: Problem, constraint: Constraint, otherwise: Frame) -> Frame:
     """The origin and unit in which the chain runs."""
+    if not problem.pair.standardised:
+        return Frame(np.float64(0), np.float64(1))
     if isinstance(constraint, Box):
         return Frame(constraint.center, constraint.b)
     origin = otherwise.origin if problem.center is None else problem.center
@@ -113,7 +115,7 @@ def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array
         smallest = xp.minimum(smallest, xp.exp(null.bulk()))
     offset = 1 if chart is None or chart.located else abs(null.fixed_location)
     return (
-        (largest > 1e8 * patience)
+        (largest > 3e6 * patience)
         | (fineness * patience < 1e-4)
         | (smallest * patience < 1e-4 * offset + 1e-8)
         | (smallest ** (0 if chart is None else chart.rarity) * patience**3 < 1e-22)

@@ -11,10 +11,9 @@ from ipjax.numerics.tracing import Array, replace
 Direction = Literal["b", "center"]  # of a derivative: in log b, or in the centre measured in half-widths
 
 
-def _moved(box: Frame, direction: Direction, nudge: Array) -> Frame:
-    if direction == "b":
-        return Frame(box.origin, box.unit * jnp.exp(nudge))
-    return Frame(box.origin + nudge * box.unit, box.unit)
+def _moved(box: Constraint, direction: Direction, nudge: Array) -> Frame:
+    assert isinstance(box, Box)
+    return Frame(box.center, box.b * jnp.exp(nudge)) if direction == "b" else Frame(box.center + nudge * box.b, box.b)
 
 
 class Kernel(NamedTuple):
@@ -28,11 +27,11 @@ class Kernel(NamedTuple):
 
     def with_box(self, box: Frame) -> "Kernel":
         """The kernel for another box, given in the frame of this one."""
-        assert isinstance(self.constraint, Box)
-        return Kernel(self.pair, replace(self.constraint, center=box.origin, b=box.unit)).in_frame(box)
+        moved = Kernel(self.pair, replace(self.constraint, center=box.origin, b=box.unit))
+        return moved.in_frame(box) if self.pair.standardised else moved
 
     def nudged(self, direction: Direction, nudge: Array) -> "Kernel":
-        return self.with_box(_moved(Frame(jnp.zeros(()), jnp.ones(())), direction, nudge))
+        return self.with_box(_moved(self.constraint, direction, nudge))
 
 
 class Row(NamedTuple):
@@ -45,8 +44,9 @@ class Row(NamedTuple):
     means: Array
 
     def nudged(self, direction: Direction, nudge: Array) -> "Row":
-        box = _moved(self.box, direction, nudge)
-        return self._replace(constraint=replace(self.constraint, center=box.origin, b=box.unit), box=box)
+        box = _moved(self.constraint, direction, nudge)
+        constraint = replace(self.constraint, center=box.origin, b=box.unit)
+        return self._replace(constraint=constraint, box=box if self.pair.standardised else self.box)
 
 
 class Bulk(NamedTuple):

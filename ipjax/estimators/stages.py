@@ -50,18 +50,19 @@ def compress(method: Method, kernel: Kernel, depth: Array, bins: Array) -> Table
 
 def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Array, half: Array, blocks: Array) -> Sums:
     """One of two independent halves of the integration; their difference shows how much of the error is its own."""
-    sizes = two_sided.noise_sizes(row.pair)
+    sizes, everyone = two_sided.noise_sizes(row.pair), np.arange(method.replicates)
 
-    def replicate(ratio: Array | None, shift: Array) -> Sums:
+    def replicate(ratio: Array | None, shift: Array, which: Array) -> Sums:
         u = noise.uniforms(shift, POINTS, row.counts.dtype)
+        u = row.pair.own_designs(u, slice(-1, None), which, method.replicates)
         return two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
 
     def one_block(block: Array, total: Sums) -> Sums:
         counter = _FIRST_COUNTER + jnp.asarray(2 * block + half).astype(jnp.uint32)
         shifts = noise.shifts(key, counter, method.replicates, sum(sizes))
-        return total.merge(jax.vmap(replicate)(None if table is None else table.ratio, shifts))
+        return total.merge(jax.vmap(replicate)(None if table is None else table.ratio, shifts, everyone))
 
-    empty = jax.vmap(lambda _: Sums.empty())(np.arange(method.replicates))
+    empty = jax.vmap(lambda _: Sums.empty())(everyone)
     return jax.lax.fori_loop(0, blocks, one_block, empty)
 
 

@@ -64,29 +64,29 @@ def alternative_draws(row: Row, bulk: Bulk, table: Table, u: Array) -> tuple[The
     proposal = _Proposal(null, row, bulk, table)
 
     theta1, log_weight1 = alternative.data_posterior(alternative_u, data, bulk.alternative_nodes, row.constraint)
-    law1 = alternative.law(theta1, design)
-    from_alternative = row.constraint.restrict(law1)
-    x_back = from_alternative.draw(sample_u)
+    from_alternative = alternative.restrict(row.constraint, theta1, design)
+    tail_u, log_tail_weight = alternative.into_tails(sample_u)
+    x_back = from_alternative.draw(tail_u)
     theta0_back = null.posterior(null_u[: null.posterior_noise], x_back, design)
     theta0_forth = proposal.draw(null_u[: 1 + proposal.located])
-    x_forth = row.constraint.restrict(null.law(theta0_forth, design)).draw(sample_u)
+    x_forth = null.restrict(row.constraint, theta0_forth, design).draw(sample_u)
 
     def weigh(x: Array, theta0: Theta) -> Array:
-        log_mass0 = row.constraint.restrict(null.law(theta0, design)).log_mass
+        log_mass0 = null.restrict(row.constraint, theta0, design).log_mass
         back = log_mass0 - from_alternative.log_mass - null.log_marginal(x, design)
-        forth = proposal.log_density(theta0) - law1.log_density(x)
+        forth = proposal.log_density(theta0) - alternative.log_density(x, theta1, design)
         log_prior = table.log_density(null, theta0, row.box, table_u)
         return log_prior - alternative.log_marginal(x, design) - jnp.logaddexp(back, forth)
 
     ways = jax.tree.map(lambda *leaves: once(jnp.stack(leaves)), (x_back, theta0_back), (x_forth, theta0_forth))
     both = once(jax.vmap(weigh)(*ways))
-    return theta1, log_weight1 + jnp.logaddexp(both[0], both[1])
+    return theta1, log_weight1 + jnp.logaddexp(both[0] + log_tail_weight, both[1])
 
 
 def reciprocal(model: Model, nodes: Nodes | None, row: Row, bulk: Bulk, u: Array) -> tuple[Theta, Array]:
     """Where both models give a training sample the same default marginal, each prior is πᴺ(θ) P(θ): no chain."""
     theta, log_weight = model.data_posterior(u[: model.data_noise], data_of(row, bulk), nodes, row.constraint)
-    return theta, log_weight + row.constraint.restrict(model.law(theta, None)).log_mass
+    return theta, log_weight + model.restrict(row.constraint, theta, None).log_mass
 
 
 def terms(row: Row, bulk: Bulk, table: Table | None, u: Array) -> Sums:

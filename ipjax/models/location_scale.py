@@ -14,7 +14,7 @@ from ipjax.families import Cauchy, Family, Gumbel, Laplace, LogExponential, Norm
 from ipjax.models.numerical_posterior import NumericalPosterior
 from ipjax.models.protocol import Chart, Charted, Data, Observed, Sample, Theta
 from ipjax.numerics import quadrature, special
-from ipjax.numerics.lanes import once
+from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array, is_traced, namespace, replace
 
 MOST_RAW_OBSERVATIONS = 2 * 10**7
@@ -59,6 +59,13 @@ class LocationScaleModel(NumericalPosterior):
 
     def law(self, theta: Theta, design: Array) -> Law:
         return Law(self.family, self.size, theta.loc, theta.scale)
+
+    def into_tails(self, u: Array) -> tuple[Array, Array]:
+        if math.isinf(self.family.tail_index):
+            return u, 0.0
+        tail = 2 * jnp.minimum(u, 1 - u)
+        bent = jnp.maximum(tail * tail / 2, jnp.finfo(u.dtype).epsneg)
+        return once(jnp.where(u < 0.5, bent, 1 - bent)), row_sum(jnp.log(2 * tail))
 
     def _side(self, x: Array) -> tuple[Array, Array]:
         """The sign of a value about the fixed location, and its probability."""

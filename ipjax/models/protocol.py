@@ -16,7 +16,8 @@ from ipjax.constraints import Constraint, Frame, Law
 from ipjax.data import Spread
 from ipjax.numerics import noise
 from ipjax.numerics.packing import in_chunks
-from ipjax.numerics.tracing import Array
+from ipjax.numerics.tracing import Array, replace
+from ipjax.numerics.truncated import Truncation
 
 
 class Theta(NamedTuple):
@@ -25,10 +26,10 @@ class Theta(NamedTuple):
     loc: Array  # (locations, lanes)
     scale: Array  # (lanes,)
     unbounded: Array | None = None  # for a scale with an upper limit: its image on (0, ∞), exact near the limit
+    second_scale: Array | None = None  # for a model with two
 
     def in_frame(self, frame: Frame) -> "Theta":
-        unbounded = None if self.unbounded is None else self.unbounded / frame.unit
-        return Theta((self.loc - frame.origin) / frame.unit, self.scale / frame.unit, unbounded)
+        return Theta((self.loc - frame.origin) / frame.unit, *jax.tree.map(lambda scale: scale / frame.unit, self[1:]))
 
 
 class Sample(NamedTuple):
@@ -84,9 +85,32 @@ class Model(eqx.Module):
     def data_noise(self) -> int:
         """How many uniforms `data_posterior` takes."""
 
-    @abc.abstractmethod
+    @property
+    def nanoseconds(self) -> float:
+        """A nominal cost of this model's half of a transition, for budgeting."""
+        return 4 * self.size
+
     def law(self, theta: Theta, design: Array) -> Law:
-        """The law of a training sample. `design` is uniform noise that picks its layout, where there is a choice."""
+        """The law of a training sample. `design` is uniform noise that picks its layout, where there is a choice.
+
+        A model whose sample is not one family's location and scale overrides `restrict` and `log_density` instead.
+        """
+        raise NotImplementedError
+
+    def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
+        """The truncated draw of a training sample, from `sample_noise` uniforms, and log P(θ)."""
+        return constraint.restrict(self.law(theta, design))
+
+    def log_density(self, x: Array, theta: Theta, design: Array) -> Array:
+        return self.law(theta, design).log_density(x)
+
+    @property
+    def sample_noise(self) -> int:
+        return self.size
+
+    def convert(self, theta: Theta, frame: Frame) -> Theta:
+        """This model's parameters in another frame."""
+        return theta.in_frame(frame)
 
     @abc.abstractmethod
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
@@ -131,13 +155,17 @@ class Model(eqx.Module):
         """One location and one log scale, both free to range over the real line."""
         return theta.loc[0], jnp.log(theta.scale if theta.unbounded is None else theta.unbounded)
 
+    def into_tails(self, u: Array) -> tuple[Array, Array]:
+        """A training sample's noise, bent toward heavy tails that carry much of a marginal, and its log weight."""
+        return u, 0.0
+
     def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Noise bent toward training samples that are rare but matter, and its weight; None if there are none."""
         return None
 
     def sample(self, key: Array, theta: Theta, constraint: Constraint, design: Array = 0.5) -> Array:
         """A training sample for each lane."""
-        return constraint.restrict(self.law(theta, design)).draw(noise.from_key(key, self.size, theta.scale))
+        return self.restrict(constraint, theta, design).draw(noise.from_key(key, self.sample_noise, theta.scale))
 
     def sample_posterior(self, key: Array, x: Array, design: Array = 0.5) -> Theta:
         return self.posterior(noise.from_key(key, self.posterior_noise, x[0]), x, design)
@@ -191,9 +219,15 @@ class Pair(eqx.Module):
     null: Model
     alternative: Model
     random_design: bool = eqx.field(static=True, default=False)
+    pooled: bool = eqx.field(static=True, default=False)  # designs come from a random pool, drawn beforehand
+    standardised: bool = eqx.field(static=True, default=True)  # False for models that know only the user's units
 
     def in_frame(self, frame: Frame) -> "Pair":
-        return Pair(self.null.in_frame(frame), self.alternative.in_frame(frame), self.random_design)
+        return replace(self, null=self.null.in_frame(frame), alternative=self.alternative.in_frame(frame))
+
+    def own_designs(self, u: Array, rows: slice, replicate: Array, replicates: int) -> Array:
+        """Give each replicate its own part of a pool, so that the pool's error shows in the standard error."""
+        return u.at[rows].set((replicate + u[rows]) / replicates) if self.pooled else u
 
     @property
     def chart(self) -> Chart | None:
