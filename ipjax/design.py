@@ -120,7 +120,9 @@ def design_analysis(
         raise ValueError("n must hold at least one sample size")
     if not 1 <= threshold < math.inf:
         raise ValueError(f"threshold must be a Bayes factor of at least 1, not {threshold}")
-    if "chains" not in keywords:
+    if isinstance(constraint, Constraint) and constraint.shape:
+        raise ValueError("a design analysis needs a single constraint set, not a batch")
+    if keywords.get("chains") is None:
         keywords.setdefault("target_se", _SIMULATION_SE)
     truth = Truth.of(inference.checked(problem), effect)
     folder, results = keywords.pop("checkpoint", None), []

@@ -8,25 +8,22 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ipjax import inference, problems, quality, storage
+from ipjax import inference, prior_files, quality
 from ipjax.announcements import announce, warn
-from ipjax.constraints import Box, Constraint, Frame, SpreadBox, Unconstrained
-from ipjax.estimators import adaptive, budget, compiled, draws
+from ipjax.constraints import Constraint, Frame
+from ipjax.estimators import adaptive, budget, draws
 from ipjax.estimators import job as jobs
 from ipjax.estimators.groups import Run
-from ipjax.estimators.row import Bulk
 from ipjax.estimators.simulation import Simulation, Stage, Store
-from ipjax.estimators.stages import Method
 from ipjax.models.problem import Problem
-from ipjax.numerics.packing import as_rows, pack, take
-from ipjax.numerics.tracing import Array, as_finite, is_traced
+from ipjax.numerics.packing import as_rows, take
+from ipjax.numerics.tracing import as_finite, is_traced
 from ipjax.options import Options, key_data, whole_number
 from ipjax.progress import Progress
 from ipjax.results import Result, table_of
 
 MOST_SETS = 1024
 MOST_DRAWS = 10**8
-_CONSTRAINTS = {kind.__name__: kind for kind in (Unconstrained, Box, SpreadBox)}
 _THINNING = 4
 
 
@@ -98,9 +95,9 @@ class IntegralPriors:
         if reusable and is_traced(data):
             stage = self._settled()[0][1]
             prior = stage.table[0], stage.rhat, stage.drift
-        request = inference.Request(
-            self.problem, data, self.constraint, options, None, self._store, self._least_steps, prior
-        )
+        # Other estimators run a chain for each data set, which is not worth keeping for ever.
+        store = self._store if options.estimator_for(self.problem, self.constraint) == "two-sided" else None
+        request = inference.Request(self.problem, data, self.constraint, options, None, store, self._least_steps, prior)
         return announce(inference.solve(request)[0])
 
     def _paths(self, steps: int, every: int, settled: bool) -> Draws:
@@ -124,12 +121,14 @@ class IntegralPriors:
 
     def draws(self, count: int = 10_000) -> Draws:
         """Draws from both priors, along the last axis."""
-        return jax.tree.map(lambda v: v.swapaxes(-1, -3).reshape(*self.shape, -1)[..., :count], self._stationary(count))
+        paths, first = self._stationary(count), slice(int(count))
+        return jax.tree.map(lambda v: v.swapaxes(-1, -3).reshape(*self.shape, -1)[..., first], paths)
 
     def trace(self, steps: int, chains: int = 16) -> Draws:
         """The paths of some chains from their dispersed starts, with shape (chains, steps). They need not settle."""
         chains = whole_number(chains, "chains", 1, self._method.chains)
-        paths = self._paths(whole_number(steps, "steps", 1, MOST_DRAWS // self._method.chains), 1, settled=False)
+        steps = whole_number(steps, "steps", 1, MOST_DRAWS // self._method.chains // math.prod(self.shape))
+        paths = self._paths(steps, 1, settled=False)
         return jax.tree.map(lambda v: v.swapaxes(-2, -3).reshape(*self.shape, -1, steps)[..., :chains, :].copy(), paths)
 
     def marginal(self, model: str, parameter: str, edges: Any = None, count: int = 500_000) -> Marginal:
@@ -142,7 +141,9 @@ class IntegralPriors:
         if parameter not in named:
             raise ValueError(f"the {model} has no parameter {parameter!r}; it has {', '.join(named) or 'none'}")
         values = named[parameter].reshape(self._method.replicates, -1)
-        edges = np.linspace(*np.quantile(values, [0.05, 0.95]), 61) if edges is None else as_finite(edges, "edges")
+        if edges is None:
+            edges = np.linspace(np.quantile(values, 0.05), np.quantile(values, 0.95), 61)
+        edges = as_finite(edges, "edges")
         if edges.ndim != 1 or len(edges) < 2 or (np.diff(edges) <= 0).any():
             raise ValueError("edges must be at least two increasing numbers")
         each = np.array([np.histogram(replicate, edges)[0] for replicate in values]) / values.shape[1] / np.diff(edges)
@@ -150,52 +151,12 @@ class IntegralPriors:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the priors to one file, for `ipjax.load_priors`."""
-        if self.problem.recipe is None:
-            raise ValueError("only priors of the built-in problems can be saved, because a file holds no code")
-        arrays = storage.named_leaves(self.problem.arguments, "problem") | storage.named_leaves(
-            self.constraint, "constraint"
-        )
-        stages = []
-        for (name, steps), stage in self._store.stages.items():
-            simulation = self._store.simulations[name, steps]
-            if simulation.form.method.estimator in ("two-sided", "idle"):
-                arrays |= storage.named_leaves(
-                    {"setting": simulation.packed, "key": simulation.key, "state": stage.state[0]},
-                    f"stage{len(stages)}",
-                )
-                stages.append(
-                    {
-                        **simulation.form.method._asdict(),
-                        "burn_in": simulation.burn_in,
-                        "middle": simulation.middle,
-                        "steps": steps,
-                    }
-                )
-        goal = self._options.goal()
-        options = {
-            "target_se": goal.se if goal.insist else None,
-            "chains": goal.chains,
-            "steps": goal.steps,
-            "estimator": self._options.estimator,
-        }
-        name, settings = self.problem.recipe
-        header = {
-            "problem": name,
-            "settings": dict(settings),
-            "constraint": type(self.constraint).__name__,
-            "options": options,
-            "stages": stages,
-        }
-        storage.write(path, "priors", header, {**arrays, "key": key_data(self._options.key)})
+        prior_files.write(path, self.problem, self.constraint, self._options, self._store)
 
     def __repr__(self) -> str:
         wording = self.problem.describe()
-        return table_of(
-            [
-                ("Integral priors for", f"{wording.null}, against: {wording.alternative}"),
-                ("Constraint", str(self.constraint)),
-            ]
-        )
+        hypotheses = f"{wording.null}, against: {wording.alternative}"
+        return table_of([("Integral priors for", hypotheses), ("Constraint", str(self.constraint))])
 
 
 def integral_priors(problem: Problem, constraint: Constraint | None = None, **keywords: Any) -> IntegralPriors:
@@ -208,23 +169,8 @@ def integral_priors(problem: Problem, constraint: Constraint | None = None, **ke
 
 def load_priors(path: str | os.PathLike) -> IntegralPriors:
     """Read what `IntegralPriors.save` wrote. Nothing is simulated again."""
-    header, arrays = storage.read(path, "priors")
-
-    def part(prefix: str) -> dict[str, Array]:
-        return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
-
-    try:
-        problem = problems.BUILT_IN[header["problem"]](**header["settings"], **part("problem."))
-        constraint = _CONSTRAINTS[header["constraint"]](**part("constraint."))
-        priors = IntegralPriors(problem, constraint, Options(key=arrays["key"], **header["options"]))
-        layout = pack(compiled.Setting(take(priors._kernels, np.array([0])), np.zeros(1), None))[0]
-        for index, about in enumerate(header["stages"]):
-            stage, method = part(f"stage{index}."), Method(*(about[name] for name in Method._fields))
-            form = compiled.Form(method, layout, None)
-            simulation = Simulation(form, stage["setting"], Bulk(), stage["key"], about["burn_in"], about["middle"])
-            with jax.enable_x64(stage["setting"].dtype == np.float64):
-                state = storage.filled_like(simulation.start()[0], arrays, f"stage{index}.state")
-                priors._store.keep(simulation, about["steps"], simulation.stage_of((state, None)))
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: it lacks or misnames {error}") from None
+    stored = prior_files.PriorFile(path)
+    priors = IntegralPriors(*stored.settings())
+    with jax.core.eval_context():
+        stored.restore(take(priors._kernels, np.array([0])), priors._store)
     return priors

@@ -146,9 +146,12 @@ class Result(eqx.Module):
         return pd.DataFrame({**index, **{name: values.ravel() for name, values in self.columns().items()}})
 
     def to_xarray(self, dims: tuple[str, ...] | None = None) -> "xr.Dataset":
-        """An axis along which only the half-width, the centre or the floor varies takes that name."""
+        """A half-width, centre or floor that varies along one axis is its coordinate and, without `dims`, its name."""
         import xarray as xr
 
+        dims = (dims,) if isinstance(dims, str) else dims
+        if dims is not None and not len(dims) == len(set(dims)) == len(self.shape):
+            raise ValueError(f"dims must be {len(self.shape)} distinct names, for a batch of shape {self.shape}")
         columns, names = self.columns(), [f"dim_{axis}" for axis in range(len(self.shape))]
         coordinates = {}
         for name in vars(self.constraint):

@@ -4,7 +4,6 @@ import json
 import os
 import pathlib
 import uuid
-import zipfile
 from typing import Any
 
 import jax
@@ -38,10 +37,10 @@ def read(path: str | os.PathLike, kind: str) -> tuple[dict[str, Any], dict[str, 
             arrays = dict(np.load(file, allow_pickle=False).items())
             header = json.loads(arrays.pop("header").item())
             found, version = header["format"], header["version"]
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, AttributeError, TypeError, OSError):
-            raise ValueError(f"{path} is damaged, or is not an ipjax {kind} file") from None
+        except Exception as error:  # zipfile and NumPy's parser raise errors of a dozen kinds on damaged bytes
+            raise ValueError(f"{path} is damaged, or is not an ipjax {kind} file") from error
     if found != f"ipjax {kind}":
-        raise ValueError(f"{path} is an {found} file, not an ipjax {kind} file")
+        raise ValueError(f"{path} is not an ipjax {kind} file: its format is {found!r}")
     if version != FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, and this ipjax reads version {FORMAT_VERSION}; upgrade it"

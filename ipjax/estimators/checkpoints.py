@@ -1,7 +1,8 @@
 """A folder from which a killed run resumes.
 
 A run's decisions depend only on its settings and on what it has computed, so replaying it over the stored pieces
-gives the same numbers.
+gives the same numbers. The processes of a distributed run must all do the same work, so they use only the pieces
+that all of them have.
 """
 
 import os
@@ -11,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ipjax import storage
+from ipjax.estimators import placement
 from ipjax.estimators.compiled import Dual
 from ipjax.estimators.groups import Run
 from ipjax.estimators.simulation import Simulation, Stage, Store, digest
@@ -35,7 +37,7 @@ class Checkpoints(Store):
         }
         manifest = self.folder / "settings.npz"
         if manifest.exists():
-            stored = storage.read(manifest, _KIND)[0]["settings"]
+            stored = storage.read(manifest, _KIND)[0].get("settings", {})
             changed = [name for name in settings if stored.get(name) != settings[name]]
             if changed:
                 raise ValueError(
@@ -61,7 +63,10 @@ class Checkpoints(Store):
     def latest(self, simulation: Simulation, steps: int) -> tuple[int, Stage | None]:
         done, stage = super().latest(simulation, steps)
         stored = self._stored(simulation, "passing") | self._stored(simulation, "stage")
-        furthest = max((at for at in stored if done < at <= steps), default=0)
+        furthest, disputed = steps, True
+        while disputed:
+            furthest, most = placement.across_processes(max((at for at in stored if done < at <= furthest), default=0))
+            disputed = furthest != most
         if not furthest:
             return done, stage
         state = storage.filled_like(simulation.start(), storage.read(stored[furthest], _KIND)[1], "state")
@@ -76,7 +81,7 @@ class Checkpoints(Store):
 
     def remember(self, name: Callable[[], str], compute: Callable[[], np.ndarray]) -> np.ndarray:
         path = self.folder / f"sums-{name()}.npz"
-        if path.exists():
+        if all(placement.across_processes(path.exists())):
             return storage.read(path, _KIND)[1]["sums"]
         sums = compute()
         storage.write(path, _KIND, {}, {"sums": sums})

@@ -48,7 +48,7 @@ def _push(function: Callable[[PyTree, PyTree], PyTree], form: Form, packed: Arra
 def start(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array) -> Dual:
     def run(setting: Setting, _: None) -> ensemble.Ensemble:
         tally = stages.tally_for(form.method, *setting, bulk)
-        return ensemble.start(setting.kernel.pair, tally, key, which, form.method.replicates, form.method.lanes)
+        return ensemble.start(setting.kernel, tally, key, which, form.method.replicates, form.method.lanes)
 
     return _push(run, form, packed, (None, None))
 
@@ -65,7 +65,10 @@ def advance(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array, sta
 
 @placement.compiled
 def compress(form: Form, packed: Array, bins: Dual) -> Dual:
-    return _push(lambda setting, bins: stages.compress(form.method, *setting[:2], bins), form, packed, bins)
+    def run(setting: Setting, bins: Array) -> PyTree:
+        return stages.compress(form.method, setting.kernel, setting.depth, bins)
+
+    return _push(run, form, packed, bins)
 
 
 @placement.compiled

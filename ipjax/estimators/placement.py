@@ -35,7 +35,7 @@ def _pool(_process: int) -> concurrent.futures.ThreadPoolExecutor:
 
 def each(function: Callable[[Any], PyTree], items: Iterable[Any]) -> list[PyTree]:
     """Map a function that waits for compiled code, in the caller's precision."""
-    items, x64 = list(items), jax.config.jax_enable_x64
+    items, x64 = list(items), jax.dtypes.canonicalize_dtype(float) == np.float64
     if _threads() == 1 or len(items) == 1:
         return [function(item) for item in items]
 
@@ -68,13 +68,33 @@ def sharded(tree: PyTree) -> PyTree:
     )
 
 
-def compiled(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """Compile a function whose first argument is static. It takes and returns NumPy arrays, whole in every process."""
+def across_processes(number: int) -> tuple[int, int]:
+    """The least and the greatest of a number that every process of a distributed run gives."""
+    if jax.process_count() == 1:
+        return number, number
+    from jax.experimental import multihost_utils
 
-    @functools.cache
-    def build() -> Callable[..., PyTree]:  # on first use, because importing must not start a backend
+    numbers = multihost_utils.process_allgather(np.int32(number))
+    return int(numbers.min()), int(numbers.max())
+
+
+class Compiled:
+    """A function whose first argument is static. It takes and returns NumPy arrays, whole in every process."""
+
+    def __init__(self, function: Callable[..., PyTree]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def jitted(self) -> Any:  # on first use, because importing must not start a backend
         mesh = _mesh()
-        outputs = {} if mesh is None else {"out_shardings": NamedSharding(mesh, PartitionSpec())}
-        return jax.jit(function, static_argnums=0, compiler_options=_CPU_OPTIONS if _on_cpu() else None, **outputs)
+        options: dict[str, Any] = {"compiler_options": _CPU_OPTIONS} if _on_cpu() else {}
+        if mesh is not None:
+            options["out_shardings"] = NamedSharding(mesh, PartitionSpec())
+        return jax.jit(self._function, static_argnums=0, **options)
 
-    return lambda *arguments: jax.tree.map(np.asarray, build()(*arguments))
+    def __call__(self, *arguments: PyTree) -> PyTree:
+        return jax.tree.map(np.asarray, self.jitted(*arguments))
+
+
+def compiled(function: Callable[..., PyTree]) -> Compiled:
+    return Compiled(function)

@@ -43,7 +43,9 @@ class _Chart(NamedTuple):
         free = np.ones(len(names), bool)
         if len(rows.kernels) == 1:
             free[np.array(jax.tree.leaves(indices[:2]), int)] = False
-        return _Chart(np.isin(names, list(_LOCATIONS)), np.isin(names, ["b", "unit"]), int(indices.box.origin), free)
+        # In a sweep of centres it is the width itself that is constant.
+        widths = np.isin(names, ["b", "unit"]) & (np.ptp(rows.matrix[:, int(indices.box.unit)]) > 0)
+        return _Chart(np.isin(names, list(_LOCATIONS)), widths, int(indices.box.origin), free)
 
     def _distance(self, matrix: np.ndarray) -> np.ndarray:
         return np.hypot(1, matrix[:, self.origin, None])
@@ -64,9 +66,8 @@ class _Chart(NamedTuple):
             pair, constraint = kernel.in_frame(row.box.inverse())
             row = row._replace(pair=pair, constraint=constraint)
         else:
-            kernels = pack(jax.tree.map(lambda leaf: leaf * ones, Kernel(row.pair, row.constraint).in_frame(row.box)))[
-                1
-            ]
+            kernel = Kernel(row.pair, row.constraint).in_frame(row.box)
+            kernels = pack(jax.tree.map(lambda leaf: leaf * ones, kernel))[1]
         matrix = pack(jax.tree.map(lambda leaf: leaf if np.ndim(leaf) else leaf * ones, row))[1]
         return like._replace(
             matrix=matrix,
@@ -79,9 +80,12 @@ class _Chart(NamedTuple):
 def _axes(coordinates: np.ndarray) -> list[list[int]]:
     """The columns that vary, with those that move in step grouped together."""
     axes: list[list[int]] = []
-    for column in np.flatnonzero(np.ptp(coordinates, axis=0) > 1e-9):
+    for column in np.flatnonzero(np.ptp(coordinates, axis=0) > 1e-9).tolist():
         twin = next((axis for axis in axes if np.ptp(coordinates[:, axis[0]] - coordinates[:, column]) < 1e-9), None)
-        axes.append([column]) if twin is None else twin.append(column)
+        if twin is None:
+            axes.append([column])
+        else:
+            twin.append(column)
     return axes
 
 

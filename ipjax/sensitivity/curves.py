@@ -61,7 +61,7 @@ def box_and_range(problem: Problem, data: Any, b_range: Any, constraint: Box | N
     observed = problem.observe(data)
     box = problem.complete(constraint, observed)
     assert isinstance(box, Box)
-    if box.shape or problem.shape or np.shape(observed.frame.unit):
+    if box.shape or problem.shape or any(np.ndim(part) for part in observed.spread):
         raise ValueError("this needs one data set and one box; for a batch, use derivative or bayes_factor")
     if b_range is not None:
         return box, _pair(b_range, "b_range", positive=True)
@@ -76,7 +76,9 @@ def boxes_like(box: Box, b: Array, center: Array = None) -> Box:
 
 def _sweep(problem: Problem, data: Any, b_range: Any, constraint: Box | None, keywords: dict) -> Result:
     box, bounds = box_and_range(problem, data, b_range, constraint)
-    return inference.bayes_factor(problem, data, boxes_like(box, np.geomspace(*bounds, CURVE_POINTS)), **keywords)
+    return inference.bayes_factor(
+        problem, data, boxes_like(box, np.geomspace(bounds[0], bounds[1], CURVE_POINTS)), **keywords
+    )
 
 
 def _meeting(sweep: Result, index: int, level: float, se: float) -> tuple[float, float]:
@@ -91,7 +93,7 @@ def crossings_of(sweep: Result, threshold: Any) -> list[Crossing]:
     found = []
     for bf10 in np.ravel(as_finite(threshold, "threshold", positive=True)):
         above = sweep.log_bf10 > math.log(bf10)
-        for index in np.flatnonzero((above[1:] != above[:-1]) & np.isfinite(np.diff(sweep.log_bf10))):
+        for index in np.flatnonzero((above[1:] != above[:-1]) & np.isfinite(np.diff(sweep.log_bf10))).tolist():
             found.append(
                 Crossing(*_meeting(sweep, index, math.log(bf10), sweep.se[index]), float(bf10), bool(above[index + 1]))
             )

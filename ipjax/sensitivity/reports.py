@@ -84,6 +84,6 @@ def report(
     if not 1 <= threshold < math.inf:
         raise ValueError(f"threshold must be a Bayes factor of at least 1, not {threshold}")
     box, bounds = curves.box_and_range(problem, data, b_range, constraint)
-    b = np.append(np.geomspace(*bounds, curves.CURVE_POINTS), box.b)
+    b = np.append(np.geomspace(bounds[0], bounds[1], curves.CURVE_POINTS), box.b)
     both = derivative(problem, data, curves.boxes_like(box, b), **keywords)
     return Report(both[:-1], both[-1], float(threshold))

@@ -1,0 +1,203 @@
+#!/usr/bin/env python3
+"""Check that standard errors are honest, and that evidence against a true null is rare. Prints Markdown tables.
+
+Problems with an exact Bayes factor have no Monte Carlo error, so they appear only with a constraint.
+"""
+
+import argparse
+import json
+import math
+import pathlib
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import ipjax
+from ipjax import Box, problems
+
+SPREAD_OVER_SE = 0.8, 1.25  # 4 standard errors to each side, for 200 keys
+LARGEST_Z = 4
+MOST_UNRELIABLE = 0.01
+THRESHOLDS = 3, 10, 100
+NULL_FALSE_ALARM = 1e-3  # a rate misses if one of 1 / k would reach it this seldom
+NULL_TARGET_SE = 0.015
+REFERENCES = pathlib.Path(__file__).parents[1] / "tests" / "reference_cases.json"
+
+
+class Reference(NamedTuple):
+    """A value found without ipjax, and its own error."""
+
+    value: float
+    error: float
+
+
+class Case(NamedTuple):
+    """It has a line in the table of values, of derivatives in log b, or both, as it has references."""
+
+    label: str
+    problem: Any
+    data: Any
+    constraint: Any
+    value: Reference | None
+    slope: Reference | None = None
+    target_se: float | None = None  # None is the default effort
+    estimator: str = "auto"
+
+
+class NullCase(NamedTuple):
+    label: str
+    problem: Any
+    sizes: tuple[int, ...]  # of each group
+    draw: str = "standard_normal"  # a method of NumPy's generator
+    per_key: int = 10  # data sets to simulate, for each of --keys
+
+
+def as_data(spec: Any) -> Any:
+    if isinstance(spec, dict):
+        return ipjax.Summary(**spec)
+    return [as_data(group) for group in spec] if isinstance(spec[0], dict | list) else np.array(spec)
+
+
+def stored(label: str, name: str, **changes: Any) -> Case:
+    """One of the tests' reference cases."""
+    case = next(case for case in json.loads(REFERENCES.read_text()) if case["name"] == name)
+    problem, box = getattr(problems, case["problem"])(**case["args"]), case["box"] and Box(**case["box"])
+    value = Reference(case["log_bf10"], math.hypot(case["error"], 1e-6 * case["log_bf10"]))
+    slope = Reference(case["dlog_bf10_dlog_b"], case["derivative_error"]) if "derivative_error" in case else None
+    return Case(label, problem, as_data(case["data"]), box, value, slope)._replace(**changes)
+
+
+CASES: list[Case | NullCase] = [
+    stored("normal mean: Darwin", "darwin"),
+    stored("normal mean: Darwin, box off the null", "darwin, box off the null", target_se=0.005),
+    stored("normal mean: box 10,000 sd wide", "box 10,000 sd wide", target_se=0.005),
+    stored("normal mean: three points far from the null", "three points far from the null", target_se=0.005),
+    stored("variance: n = 10, b = 2 s", "variance, b=2s", target_se=0.01),
+    stored("variance: s a tenth of the boundary", "variance, s a tenth of sigma0", target_se=0.01),
+    stored("Cauchy: Darwin, b = 100", "darwin, Cauchy, b=100", target_se=0.01),
+    stored("Cauchy: Newcomb, with outliers and ties", "newcomb, Cauchy", target_se=0.01),
+    stored("ANOVA: plant growth", "plantgrowth", target_se=0.01),
+    stored("ANOVA: 6 groups, 30 sd apart", "6 groups, 30 sd apart", target_se=0.01),
+    stored("exponential: air conditioners", "aircondit", target_se=0.005),
+    stored("exponential: n = 5,000", "exponential, n=5000, mean 3", target_se=0.005),
+    # This box is wide enough for the exact value to be the reference, to within 1e-4.
+    stored(
+        "location pair: the chain, b = 10",
+        "normal_vs_laplace_location n=12",
+        constraint=Box(10.0),
+        estimator="bridge",
+        target_se=0.01,
+    ),
+    *(NullCase("normal mean", problems.normal_mean(0.0), (n,), per_key=100) for n in (2, 3, 5, 10, 30, 100)),
+    *(NullCase("Cauchy", problems.cauchy_location(0.0), (n,), "standard_cauchy", 5) for n in (2, 3, 5, 15)),
+    *(NullCase("ANOVA", problems.one_way_anova(2), sizes) for sizes in [(1, 2), (2, 2), (10, 10)]),
+    *(NullCase("ANOVA", problems.one_way_anova(3), sizes) for sizes in [(1, 1, 2), (2, 2, 2), (10, 10, 10)]),
+]
+
+Line = tuple[list[str], bool]  # its cells, and whether it holds
+
+
+def calibration(case: Case, reference: Reference, runs: list[tuple[float, float, bool]]) -> Line:
+    values, errors, reliable = np.array(runs, float).T
+    spread, bias = values.std(ddof=1), values.mean() - reference.value
+    ratio, bias_se = spread / errors.mean(), math.hypot(spread / len(values) ** 0.5, reference.error)
+    honest = SPREAD_OVER_SE[0] <= ratio <= SPREAD_OVER_SE[1] and abs(bias) <= LARGEST_Z * bias_se
+    cells = [case.label, str(case.target_se or "default"), f"{reference.value:.4f}", f"{errors.mean():.2g}"]
+    cells += [f"{ratio:.2f}", f"{bias:+.4f} ± {bias_se:.4f}", f"{reliable.sum():.0f} of {len(runs)}"]
+    return cells, bool(honest and 1 - reliable.mean() <= MOST_UNRELIABLE + 1e-12)
+
+
+def over_keys(call: Callable[..., Any], case: Case, keys: int) -> Iterator[Any]:
+    for key in range(1, keys + 1):
+        yield call(
+            case.problem, case.data, case.constraint, key=key, target_se=case.target_se, estimator=case.estimator
+        )
+
+
+def value_line(case: Any, keys: int) -> Line:
+    results = over_keys(ipjax.bayes_factor, case, keys)
+    return calibration(case, case.value, [(each.log_bf10, each.se, each.reliable) for each in results])
+
+
+def slope_line(case: Any, keys: int) -> Line:
+    results = over_keys(ipjax.sensitivity.derivative, case, keys)
+    runs = [(each.dlog_bf10_dlog_b, each.derivative_se, each.reliable) for each in results]
+    return calibration(case, case.slope, runs)
+
+
+def null_line(case: Any, keys: int) -> Line:
+    count, draw = case.per_key * keys, getattr(np.random.default_rng(case.sizes), case.draw)
+    groups = [draw((count, size)) for size in case.sizes]
+    result = ipjax.bayes_factor(case.problem, groups if len(groups) > 1 else groups[0], target_se=NULL_TARGET_SE)
+    # A Bayes factor that could not be computed counts against the bound.
+    beyond = [int((~(result.log_bf10 <= math.log(k))).sum()) for k in THRESHOLDS]
+    rare = all(stats.binom.sf(m - 1, count, 1 / k) > NULL_FALSE_ALARM for m, k in zip(beyond, THRESHOLDS, strict=True))
+    cells = [case.label, ", ".join(map(str, case.sizes)), *(f"{m / count:.4f}" for m in beyond)]
+    return [*cells, f"{result.reliable.sum():,} of {count:,}"], rare and 1 - result.reliable.mean() <= MOST_UNRELIABLE
+
+
+class Table(NamedTuple):
+    name: str
+    title: str
+    columns: list[str]
+    line: Callable[[Any, int], Line]
+    cases: list[Any]
+
+
+def tables() -> list[Table]:
+    columns = ["Case", "Target se", "Reference", "Mean se", "Spread / se", "Bias", "Reliable"]
+    null_columns = ["Test", "n", *(f"P(BF10 > {k})" for k in THRESHOLDS), "Reliable"]
+    null_title = f"Under the null, with the default box (target se {NULL_TARGET_SE})"
+    cases = [case for case in CASES if isinstance(case, Case)]
+    return [
+        Table("value", "log BF10", columns, value_line, [case for case in cases if case.value]),
+        Table("derivative", "d log BF10 / d log b", columns, slope_line, [case for case in cases if case.slope]),
+        Table("null", null_title, null_columns, null_line, [case for case in CASES if isinstance(case, NullCase)]),
+    ]
+
+
+def print_line(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keys", type=int, default=200, help="the limits on the spread are meant for 200 or more")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=[],
+        metavar="WORD",
+        help="keep the lines that match every word: a table (value, derivative, null) or a part of a label",
+    )
+    options = parser.parse_args()
+    if options.keys < 2:
+        parser.error("--keys must be at least 2")
+    warnings.simplefilter("ignore", ipjax.UnreliableWarning)  # they are counted instead
+    names, verdicts = {table.name for table in tables()}, []
+
+    def wanted(table: Table, case: Any) -> bool:
+        return all(word == table.name if word in names else word.lower() in case.label.lower() for word in options.only)
+
+    for table in tables():
+        if cases := [case for case in table.cases if wanted(table, case)]:
+            print(f"### {table.title}\n")
+            print_line([*table.columns, "Holds"])
+            print_line(["---"] * (len(table.columns) + 1))
+            for case in cases:
+                cells, holds = table.line(case, options.keys)
+                print_line([*cells, "yes" if holds else "**NO**"])
+                verdicts.append(holds)
+            print()
+    if not verdicts:
+        parser.error(f"no case matches {' '.join(options.only)}")
+    print(f"{sum(verdicts)} of {len(verdicts)} hold.")
+    return int(not all(verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
