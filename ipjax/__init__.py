@@ -1,12 +1,16 @@
 """Objective Bayesian model comparison with integral priors."""
 
-from ipjax import comparators, families, problems, sensitivity
+from ipjax import comparators, families, plots, problems, sensitivity
+from ipjax.checking import ModelError, check_model
 from ipjax.constraints import Box, SpreadBox, Unconstrained
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
 from ipjax.everyday.named import anova, cauchy_test, compare_families, exponential_test, ttest, variance_test
 from ipjax.everyday.result import Comparison
 from ipjax.inference import bayes_factor
+from ipjax.models.own.densities import model_from_density
+from ipjax.models.own.functions import model_from_functions
+from ipjax.models.own.standard import distribution, model_from_family
 from ipjax.posteriors import Posterior, posterior
 from ipjax.priors import IntegralPriors, integral_priors, load_priors
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
@@ -17,6 +21,7 @@ __all__ = [
     "Comparison",
     "DesignAnalysis",
     "IntegralPriors",
+    "ModelError",
     "OutsideBoxWarning",
     "Posterior",
     "Result",
@@ -27,13 +32,19 @@ __all__ = [
     "anova",
     "bayes_factor",
     "cauchy_test",
+    "check_model",
     "comparators",
     "compare_families",
     "design_analysis",
+    "distribution",
     "exponential_test",
     "families",
     "integral_priors",
     "load_priors",
+    "model_from_density",
+    "model_from_family",
+    "model_from_functions",
+    "plots",
     "posterior",
     "problems",
     "sensitivity",

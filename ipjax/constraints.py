@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.data import Spread, Summary, batch_shape, is_constant, pool, refuse, spread_of, stack_groups
-from ipjax.families import Family
-from ipjax.numerics import separated
+from ipjax.families import Family, as_family
+from ipjax.numerics import noise, separated
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, replace
 from ipjax.numerics.truncated import Truncation
@@ -59,6 +59,14 @@ class Constraint(eqx.Module):
     @abc.abstractmethod
     def in_frame(self, frame: Frame) -> Self:
         """The same set in other units."""
+
+    def sample(self, key: Array, family: "str | Family", loc: Any, scale: Any, size: int) -> Array:
+        """`size` values loc + scale * z in this set, drawn safely and differentiably, for a model's `simulate`."""
+        found, scale = as_family(family), jnp.asarray(scale, float).reshape(1)
+        if not isinstance(found, Family):
+            raise ValueError(f"{found} is not a location-scale family")
+        law = Law(found, size, jnp.asarray(loc, float).reshape(-1, 1), scale)
+        return self.restrict(law).draw(noise.from_key(key, size, scale))[:, 0]
 
     @property
     def shape(self) -> tuple[int, ...]:

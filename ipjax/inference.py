@@ -12,7 +12,7 @@ import numpy as np
 
 from ipjax import quality
 from ipjax.announcements import announce, warn_outside, warn_short
-from ipjax.constraints import Constraint, SpreadBox
+from ipjax.constraints import Constraint
 from ipjax.data import Summary
 from ipjax.estimators import budget, surrogate, traced
 from ipjax.estimators import job as jobs
@@ -34,9 +34,6 @@ from ipjax.results import Result
 # Under the default box one standardised prior serves every t-test, so recent ones are kept. A stage depends only on
 # its name, so what was called before never changes an answer.
 _RECENT = Store()
-_JUMPS = (
-    "this chain cannot be differentiated: a draw jumps across the gap in a SpreadBox; leave out estimator= and chains="
-)
 
 
 class Request(NamedTuple):
@@ -76,10 +73,9 @@ class Task(NamedTuple):
     def remedy(self) -> str | None:
         return None if self.estimator == "exact" else self.request.problem.remedy(self.constraint)
 
-    @property
-    def jumps(self) -> bool:
-        gapped = isinstance(self.constraint, SpreadBox) and self.request.problem.pair.null.size == 1
-        return gapped and self.estimator not in CHAINLESS
+    def underivable(self) -> str | None:
+        cause = None if self.estimator in CHAINLESS else self.request.problem.jumps(self.constraint, self.observed)
+        return cause and f"this estimate cannot be differentiated: {cause}"
 
     def job(self) -> jobs.Job:
         tolerance = 1e-6 if self.estimator == "exact" else self.goal.se / 10  # for the default marginals' quadrature
@@ -115,7 +111,7 @@ def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = No
         key: a JAX key or an integer seed. The default is fixed, so the same call gives the same answer.
         target_se: a standard error of log BF10 that must be reached. By default, 0.002 within a few seconds.
         chains, steps: fix the work instead, with plain chains. The first quarter of the steps is burn-in.
-        estimator: "auto", "two-sided", "bridge", or the papers' "ergodic".
+        estimator: "auto", "two-sided", "bridge", "rao-blackwell", or the papers' "ergodic".
         progress: show a bar. By default, one appears in a terminal or a notebook after two seconds.
         checkpoint: a folder in which the run saves its state, and from which it resumes.
 
@@ -137,8 +133,8 @@ def checkpointed(run: Run, folder: str | os.PathLike, subject: PyTree) -> Run:
 def solve(request: Request) -> tuple[Result, Estimate | None]:
     """The result, and the derivative if one is asked for."""
     task = Task.of(request)
-    if request.direction is not None and task.jumps:
-        raise ValueError(_JUMPS)
+    if request.direction is not None and (fault := task.underivable()):
+        raise ValueError(fault)
     outcome = _solve_traced(task) if task.traced else _solve_concrete(task)
     (log_bf10, deviations, _), se, checks = outcome.log_ratio, outcome.log_ratio.se, outcome.diagnostics
     xp = namespace(log_bf10)
@@ -196,7 +192,7 @@ def _solve_traced(task: Task) -> Outcome:
             unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
             outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
         outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome))
-        value = tracing.underivable(outcome.log_ratio.value, _JUMPS) if task.jumps else outcome.log_ratio.value
+        value = tracing.derivable_unless(outcome.log_ratio.value, task.underivable)
         frozen = jax.lax.stop_gradient(outcome)
         frozen = frozen._replace(log_ratio=frozen.log_ratio._replace(value=value))
         return each_estimate(frozen, lambda one: one._replace(deviations=jnp.moveaxis(one.deviations, -1, 0)))

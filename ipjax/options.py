@@ -17,7 +17,7 @@ from ipjax.models.problem import Problem
 from ipjax.numerics.tracing import Array, as_finite, is_traced
 
 SMALLEST_SE = 1e-5
-_CHOICES = "auto", "two-sided", "bridge", "ergodic"
+_CHOICES = "auto", "two-sided", "bridge", "rao-blackwell", "ergodic"
 
 
 def key_data(key: Any) -> Array:
@@ -88,10 +88,13 @@ class Options:
         tabulates = settles and problem.pair.chart is not None
         if self.estimator == "two-sided" and not tabulates:
             raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
+        served = [name for name in problem.pair.null.estimators if name in problem.pair.alternative.estimators]
+        if self.estimator not in ("auto", "two-sided", *served):
+            raise ValueError(f"these models do not offer what the {self.estimator} estimator needs; use {served[0]}")
         if self.estimator != "auto":
             return self.estimator  # type: ignore[return-value]
         if self.chains is None and problem.exact is not None and isinstance(constraint, Unconstrained):
             return "exact"
         if self.chains is None and problem.reciprocal and settles:
             return "closed-form"
-        return "two-sided" if tabulates else "bridge"
+        return "two-sided" if tabulates else served[0]  # type: ignore[return-value]

@@ -31,7 +31,7 @@ def _fixed_plan(run: Run, pair: Pair) -> Schedule | None:
 def settle(run: Run, kernel: Kernel) -> tuple[Simulation, int, Stage]:
     """Simulate with no data, lengthening the burn-in until the chains pass its checks."""
     fixed = _fixed_plan(run, kernel.pair)
-    plan: Schedule | None = fixed or budget.first_plan(run.method, run.goal, 0.0)
+    plan: Schedule | None = fixed or budget.first_plan(run.method, kernel.pair, run.goal, 0.0)
     while plan is not None:
         simulation, steps = run.simulation(kernel, 0.0, plan, None, Bulk()), int(plan.steps)
         stage = simulation.reach(steps, run.store, run.progress("simulating", 1))
@@ -76,7 +76,7 @@ def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) ->
     # Beyond what reliability needs, a default call shares its few seconds among all its chains and rows.
     shared = alone * np.where([len(rows.kernels) == 1 and not group.averages, False], 1, share / counts)
 
-    plan = plan or budget.first_plan(run.method, goal, group.depth)
+    plan = plan or budget.first_plan(run.method, pair, goal, group.depth)
     while True:
         outcome, own = group.evaluate(plan)
         checks, work = outcome.diagnostics, np.array([plan.steps - plan.burn_in, plan.blocks])

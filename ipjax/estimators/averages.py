@@ -60,6 +60,26 @@ class Ergodic(Average):
         )
 
 
+class RaoBlackwell(Average):
+    """The mean of mᴺ(x | data) / mᴺ(x), with x from the other model. Its variance does not grow with n."""
+
+    @property
+    def noise_size(self) -> int:
+        return max(self.row.pair.null.data_noise, self.row.pair.alternative.data_noise)
+
+    def of_step(self, step: Step, u: Array) -> Sums:
+        row, bulk, spare = self.row, self.bulk, u[sum(noise_sizes(self.row.pair)) :]
+
+        def one(model: Model, nodes: Nodes | None, x: Array, design: Array) -> Array:
+            x = row.box.origin + row.box.unit * x
+            return model.log_predictive_ratio(spare, x, design, data_of(row, bulk), nodes, row.constraint)
+
+        return Sums.of(
+            one(row.pair.null, bulk.null_nodes, step.x_back, step.design_back),
+            one(row.pair.alternative, bulk.alternative_nodes, step.x, step.design),
+        )
+
+
 class Bridge(Average):
     """The two-sided estimator without a table: each model's marginal over its default one is
 

@@ -96,9 +96,13 @@ def plan_for(burn_in: int, kept: int, blocks: int) -> Schedule:
     )
 
 
-def first_plan(method: Method, goal: Goal, depth: float) -> Schedule:
+def _affordable_steps(method: Method, pair: Pair) -> float:
+    return DEFAULT_SECONDS[0] / max(costs(method, pair, splits=False, observations=0)[0], 1e-9)
+
+
+def first_plan(method: Method, pair: Pair, goal: Goal, depth: float) -> Schedule:
     transitions = min(3e5 * (DEFAULT_SE / goal.se) ** 2, 2e6)
-    kept = max(round_up(transitions / method.chains), goal.least_steps)
+    kept = max(round_up(min(transitions / method.chains, _affordable_steps(method, pair) / 2)), goal.least_steps)
     return plan_for(int(_first_burn_in(method, np.float64(depth))), kept, 1)
 
 
@@ -119,7 +123,12 @@ def fixed(method: Method, pair: Pair, goal: Goal, depth: Array) -> Schedule:
     precision, hardness = (DEFAULT_SE / goal.se) ** 2, 1 if size == 2 else min(max(size, 2), 6)
     transitions = precision * hardness * (2**20 if method.estimator == "two-sided" else 2**21)
     burn_in = 2 * _first_burn_in(method, depth)
-    kept = namespace(depth).maximum(round_up(transitions / method.chains) * (1 + 2 * (depth > 0)), 2 * BLOCK)
+    steps = (
+        transitions / method.chains
+        if goal.insist
+        else min(transitions / method.chains, _affordable_steps(method, pair))
+    )
+    kept = namespace(depth).maximum(round_up(steps) * (1 + 2 * (depth > 0)), 2 * BLOCK)
     return Schedule(burn_in, burn_in + kept // 2, burn_in + kept, math.ceil(2 * precision * hardness**2))
 
 

@@ -10,6 +10,7 @@ from ipjax import chain
 from ipjax.constraints import Constraint
 from ipjax.estimators import splitting
 from ipjax.estimators.averages import Average
+from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Tabulation
 from ipjax.models.protocol import Pair, Theta
 from ipjax.numerics import noise
@@ -40,7 +41,7 @@ class Span(NamedTuple):
     middle: Array
 
 
-def start(pair: Pair, tally: Tally, key: Array, which: Array, replicates: int, lanes: int) -> Ensemble:
+def start(kernel: Kernel, tally: Tally, key: Array, which: Array, replicates: int, lanes: int) -> Ensemble:
     """Replicates start at different scales, so that a short burn-in shows as disagreement between them.
 
     Averages start them at different places too. A table starts each one evenly across the box, which is what a
@@ -56,7 +57,12 @@ def start(pair: Pair, tally: Tally, key: Array, which: Array, replicates: int, l
             plain = 0.5 * dispersal + jnp.log(u[1]) / grid.chart.rarity - jnp.log1p(-u[1]) / grid.chart.degrees
             loc, log_scale = 2 * u[0] - 1, grid.bulk + jnp.where(grid.depth > 0, -grid.depth * u[1], plain)
             weight = jnp.exp(-grid.chart.rarity * grid.depth * u[1])
-        return Ensemble(pair.null.at(loc, log_scale), weight / weight.sum(), tally.empty(), jnp.zeros((2, 3, 3)))
+        return Ensemble(
+            kernel.pair.null.start(loc, log_scale, kernel.constraint),
+            weight / weight.sum(),
+            tally.empty(),
+            jnp.zeros((2, 3, 3)),
+        )
 
     return jax.vmap(one)(noise.shifts(key, np.uint32(2**32 - 1), replicates, 2)[which], offset, dispersal)
 

@@ -85,6 +85,8 @@ def standardise(
     # Rounding matters only in float32, where the evidence is overwhelming.
     error += 2 * np.finfo(log_default_bf.dtype).eps * (abs(null.log_marginal) + abs(alternative.log_marginal))
     bulk = Bulk(None, null.nodes, alternative.nodes)
+    if estimator == "rao-blackwell":
+        bulk = bulk._replace(sample=data.sample)
     if estimator == "ergodic":
         log_default_bf, error, bulk = xp.zeros_like(error), xp.zeros_like(error), Bulk(data.sample)
     kernels = kernels_for(problem, constraint, box, shape)
@@ -119,5 +121,5 @@ def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array
         | (fineness * patience < 1e-4)
         | (smallest * patience < 1e-4 * offset + 1e-8)
         | (smallest ** (0 if chart is None else chart.rarity) * patience**3 < 1e-22)
-        | (rows.counts.sum(-1) * (estimator == "ergodic") > 1e4 * patience)
+        | (rows.counts.sum(-1) * (estimator in ("ergodic", "rao-blackwell")) > 1e4 * patience)
     )

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.estimators import ensemble, two_sided
-from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle
+from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle, RaoBlackwell
 from ipjax.estimators.row import Bulk, Kernel, Row, data_of
 from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Grid, Table, Tabulation
@@ -15,8 +15,8 @@ from ipjax.models.protocol import Charted
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array, replace
 
-Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "ergodic", "idle"]
-AVERAGES: dict[str, type[Average]] = {"ergodic": Ergodic, "bridge": Bridge, "idle": Idle}
+Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "rao-blackwell", "ergodic", "idle"]
+AVERAGES: dict[str, type[Average]] = {"ergodic": Ergodic, "rao-blackwell": RaoBlackwell, "bridge": Bridge, "idle": Idle}
 CHAINLESS = "exact", "closed-form"
 POINTS = 256  # integration points in one block, for each replicate
 _FIRST_COUNTER = np.uint32(2**31)  # the chain's noise uses the counters below

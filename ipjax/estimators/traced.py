@@ -34,7 +34,7 @@ def estimate(
         if method.estimator == "closed-form":
             return None, 1.0, 0.0
         tally, everyone = stages.tally_for(method, kernel, depth, row, bulk), np.arange(method.replicates)
-        state = ensemble.start(kernel.pair, tally, key, everyone, method.replicates, method.lanes)
+        state = ensemble.start(kernel, tally, key, everyone, method.replicates, method.lanes)
         span = ensemble.Span(*map(jnp.asarray, (0, plan.steps, plan.burn_in, plan.middle)))
         state = ensemble.advance(*kernel, tally, key, everyone, method.replicates, state, span)
         total = state.total if averages else stages.compress(method, kernel, depth, state.total)

@@ -12,13 +12,10 @@ from ipjax import data as checked
 from ipjax.constraints import Frame, Law
 from ipjax.families import Cauchy, Family, Gumbel, Laplace, LogExponential, Normal
 from ipjax.models.numerical_posterior import NumericalPosterior
-from ipjax.models.protocol import Chart, Charted, Data, Observed, Sample, Theta
+from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Chart, Charted, Data, Observed, Sample, Theta
 from ipjax.numerics import quadrature, special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array, is_traced, namespace, replace
-
-MOST_RAW_OBSERVATIONS = 2 * 10**7
-_BATCH = 1024  # observations whose densities are held at once
 
 
 def _apart(distance: Array) -> Array:
@@ -28,7 +25,7 @@ def _apart(distance: Array) -> Array:
 
 def _padded(values: Array) -> Sample:
     xp, n = namespace(values), values.shape[-1]
-    length = max(8, 1 << (n - 1).bit_length()) if n <= _BATCH else -(-n // _BATCH) * _BATCH
+    length = max(8, 1 << (n - 1).bit_length()) if n <= BATCH else -(-n // BATCH) * BATCH
     padding = xp.broadcast_to(values[..., :1], (*values.shape[:-1], length - n))
     return Sample(xp.concatenate([values, padding], -1), (np.arange(length) < n).astype(float))
 
@@ -94,13 +91,8 @@ class LocationScaleModel(NumericalPosterior):
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         assert data.sample is not None
         inverse = 1 / theta.scale
-
-        def add(total: Array, part: Sample) -> tuple[Array, None]:
-            densities = self.family.log_density((part.values[:, None] - theta.loc) * inverse)
-            return total + (part.weights[:, None] * densities).sum(0), None
-
-        parts = jax.tree.map(lambda leaf: leaf.reshape(-1, min(len(leaf), _BATCH)), data.sample)
-        return jax.lax.scan(add, data.counts[0] * jnp.log(inverse), parts)[0]
+        total = data.sample.total(lambda y: self.family.log_density((y - theta.loc) * inverse), inverse)
+        return total + data.counts[0] * jnp.log(inverse)
 
     def log_posterior(self, data: Data, theta: Theta) -> Array:
         return self.log_likelihood(data, theta)

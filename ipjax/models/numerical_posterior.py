@@ -98,10 +98,15 @@ class NumericalPosterior(Model):
         return nodes.modal_scale
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
-        assert nodes is not None
-        index = jnp.minimum((u[0] * NODES).astype(jnp.int32), NODES - 1)
-        loc, scale, log_weight = (splines.lookup(field, index).astype(u.dtype) for field in nodes[:3])
+        loc, scale, log_weight = pick(nodes, u[0])
         return Theta(loc[None] if self.loc is None else jnp.full_like(u[:1], self.loc), scale), log_weight
+
+
+def pick(nodes: Nodes | None, u: Array) -> list[Array]:
+    """The two parameters and the log weight of a node at random."""
+    assert nodes is not None
+    index = jnp.minimum((u * NODES).astype(jnp.int32), NODES - 1)
+    return [splines.lookup(field, index).astype(u.dtype) for field in nodes[:3]]
 
 
 def _mode(model: NumericalPosterior, data: Data) -> Array:
@@ -143,7 +148,7 @@ def _modes(model: NumericalPosterior, data: Data) -> Array:
     return jax.lax.map(lambda one: _mode(*one), (model, data))
 
 
-def _stretched(count: int, reach: Array) -> tuple[Array, Array]:
+def stretched(count: int, reach: Array) -> tuple[Array, Array]:
     """Nodes that are even within three widths of the mode, and ever sparser beyond."""
     limit = jnp.arcsinh(reach / 3)
     t = limit * np.linspace(-1, 1, count)
@@ -181,7 +186,7 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
     sample, width = data.sample, jax.lax.stop_gradient(data.counts[0]) ** -0.5
     log_scales, scale_weights = mode[1:], jnp.ones(1)
     if model.scale is None:
-        offsets, weights = _stretched(rule.points, 30 / (0.7 * width) if rule.panels else rule.reach)
+        offsets, weights = stretched(rule.points, 30 / (0.7 * width) if rule.panels else rule.reach)
         log_scales, scale_weights = mode[1] + 0.7 * width * offsets, 0.7 * width * weights
 
     def at_scale(log_scale: Array) -> tuple[Array, Array]:
@@ -191,13 +196,21 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
         elif rule.panels:
             locs, weights = _panels(model, sample, mode[0], spacing)
         else:
-            offsets, weights = _stretched(rule.points, rule.reach)
+            offsets, weights = stretched(rule.points, rule.reach)
             locs, weights = mode[0] + spacing * offsets[None], spacing * weights[None]
         log_density = model.log_posterior(data, model.at(locs.ravel(), log_scale)).reshape(locs.shape)
         return locs, jnp.where(weights > 0, log_density + jnp.log(jnp.where(weights > 0, weights, 1)), -jnp.inf)
 
     locs, log_mass = jax.lax.map(at_scale, log_scales)
     log_mass += jnp.log(scale_weights)[:, None, None]
+    log_total, error, picked, log_weight = summarise(log_mass, open_ends=not rule.panels)
+    theta = model.at(locs.ravel()[picked], log_scales[picked // locs[0].size])
+    nodes = Nodes(theta.loc[0], theta.scale, log_weight, jnp.exp(mode[1]))
+    return Fit(log_total, error, nodes.modal_scale, nodes)
+
+
+def summarise(log_mass: Array, open_ends: bool) -> tuple[Array, Array, Array, Array]:
+    """From masses on (outer nodes, panels, inner nodes): the log total, its error, and `NODES` weighted picks."""
     top = jax.lax.stop_gradient(log_mass.max())
     mass = jnp.exp(log_mass - top)
     total = mass.sum()
@@ -206,7 +219,7 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
     # Each axis is halved alone, and the mass at the ends stands for what lies beyond them.
     by_scale, by_location = jax.lax.stop_gradient((share.sum((1, 2)), share.sum((0, 1))))
     error = _roughness(by_scale) + _roughness(by_location)
-    for part in (by_scale,) if rule.panels else (by_scale, by_location):
+    for part in (by_scale, by_location) if open_ends else (by_scale,):
         error += 3 * (part[0] + part[-1]) if len(part) > 1 else 0
 
     # Picking nodes a little more evenly than their shares keeps the tails, which a prior may weigh heavily.
@@ -215,9 +228,7 @@ def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit
     picked = jnp.searchsorted(jnp.cumsum(chance), (np.arange(NODES) + 0.5) / NODES).clip(0, chance.size - 1)
     log_weight = log_mass.ravel()[picked] - jnp.log(chance[picked]) - top
     log_weight -= jax.nn.logsumexp(log_weight) - np.log(NODES)
-    theta = model.at(locs.ravel()[picked], log_scales[picked // locs[0].size])
-    nodes = Nodes(theta.loc[0], theta.scale, log_weight, jnp.exp(mode[1]))
-    return Fit(top + jnp.log(total), jax.lax.stop_gradient(error), nodes.modal_scale, nodes)
+    return top + jnp.log(total), error, picked, log_weight
 
 
 @functools.cache

@@ -53,6 +53,12 @@ class Problem(eqx.Module):
             return "hold the training samples in a Box(b)"
         return None
 
+    def jumps(self, constraint: Constraint, observed: Observed) -> str | None:
+        """Why the chain's draws cannot be differentiated, if they cannot."""
+        if isinstance(constraint, SpreadBox) and self.pair.null.size == 1:
+            return "a draw jumps across the gap in a SpreadBox; the closed form, where there is one, has a derivative"
+        return None
+
     def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
         """The constraint to use, with its defaults filled in."""
         if constraint is not None and not isinstance(constraint, Constraint):

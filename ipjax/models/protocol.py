@@ -6,6 +6,7 @@ the layout that XLA vectorises. Default priors are flat in location and in log s
 """
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -18,6 +19,9 @@ from ipjax.numerics import noise
 from ipjax.numerics.packing import in_chunks
 from ipjax.numerics.tracing import Array, replace
 from ipjax.numerics.truncated import Truncation
+
+MOST_RAW_OBSERVATIONS = 2 * 10**7
+BATCH = 1024  # observations whose densities are held at once
 
 
 class Theta(NamedTuple):
@@ -37,6 +41,20 @@ class Sample(NamedTuple):
 
     values: Array
     weights: Array
+
+    def total(self, log_density: Callable[[Array], Array], lanes: Array) -> Array:
+        """The weighted sum of a function from a column of values to (values, lanes), in bounded memory."""
+        length = min(len(self.values), BATCH)
+        padding = 0, -len(self.values) % length
+        parts = (
+            jnp.pad(self.values, padding, "edge").reshape(-1, length),
+            jnp.pad(self.weights, padding).reshape(-1, length),
+        )
+
+        def add(total: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + (part[1][:, None] * log_density(part[0][:, None])).sum(0), None
+
+        return jax.lax.scan(add, jnp.zeros_like(lanes), parts)[0]
 
 
 class Data(NamedTuple):
@@ -107,6 +125,25 @@ class Model(eqx.Module):
     @property
     def sample_noise(self) -> int:
         return self.size
+
+    @property
+    def estimators(self) -> tuple[str, ...]:
+        """The averages along the chain that this model can serve, best first."""
+        return "bridge", "rao-blackwell", "ergodic"
+
+    def log_predictive_ratio(
+        self, u: Array, x: Array, design: Array, data: Data, nodes: Nodes | None, toward: Constraint
+    ) -> Array:
+        """The log of an unbiased estimate of mᴺ(x | data) / mᴺ(x)."""
+        theta, log_weight = self.data_posterior(u[: self.data_noise], data, nodes, toward)
+        return log_weight + self.log_density(x, theta, design) - self.log_marginal(x, design)
+
+    def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
+        """Where chains begin, from coordinates in the frame of the box."""
+        return self.at(loc, log_scale)
+
+    def check_set(self, constraint: Constraint) -> None:
+        """Refuse a constraint that the model cannot draw in."""
 
     def convert(self, theta: Theta, frame: Frame) -> Theta:
         """This model's parameters in another frame."""

@@ -64,19 +64,21 @@ def precisely(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
         return jax.tree.map(np.asarray, function(*arguments))
 
 
-def underivable(value: Array, reason: str) -> Array:
-    """The value itself, which raises if it is differentiated, so that no derivative is silently wrong."""
+def derivable_unless(value: Array, reason: Callable[[], str | None]) -> Array:
+    """The value itself. Differentiating it raises if there is a reason, so that no derivative is silently wrong."""
 
-    def refuse(*_: PyTree) -> PyTree:
-        raise ValueError(reason)
+    def rule(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        if fault := reason():
+            raise ValueError(fault)
+        return primals[0], tangents[0]
 
     identity = jax.custom_jvp(lambda same: same)
-    identity.defjvp(refuse)
+    identity.defjvp(rule)
     return identity(value)
 
 
 def final(derivative: Array) -> Array:
-    return underivable(derivative, "second derivatives of the estimate are not available: its binning has kinks")
+    return derivable_unless(derivative, lambda: "the estimate has no second derivative: its binning has kinks")
 
 
 def forward_mode(function: Callable[[PyTree], PyTree], inputs: PyTree, event_ranks: PyTree) -> PyTree:

@@ -11,6 +11,8 @@ from ipjax.problems.family_pairs import (
     point_null,
     scale_pair,
 )
+from ipjax.problems.own import pair
+from ipjax.problems.linear import linear_models
 from ipjax.problems.parameter_tests import (
     MOST_GROUPS,
     cauchy_location,
@@ -21,12 +23,15 @@ from ipjax.problems.parameter_tests import (
     two_sample_means,
 )
 from ipjax.problems.recipes import BUILT_IN
+from ipjax.problems.variances import equal_variances, unequal_variance_means
 
 __all__ = [
     "BUILT_IN",
     "MOST_GROUPS",
     "cauchy_location",
+    "equal_variances",
     "exponential_mean",
+    "linear_models",
     "location_pair",
     "location_scale_pair",
     "normal_mean",
@@ -37,7 +42,9 @@ __all__ = [
     "normal_vs_laplace_scale",
     "normal_vs_log_exponential",
     "one_way_anova",
+    "pair",
     "point_null",
     "scale_pair",
     "two_sample_means",
+    "unequal_variance_means",
 ]

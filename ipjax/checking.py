@@ -1,0 +1,119 @@
+"""Tests of a user's model against itself.
+
+A sampler agrees with a density p if, for a shift δ, the flow of a Metropolis move from each region to its shifted copy
+equals the flow back. That needs no normalising constant and no derivative, and its terms are bounded.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax.constraints import Box
+from ipjax.models.own.base import OwnModel
+from ipjax.models.own.gridded import GriddedModel
+from ipjax.models.problem import Problem
+from ipjax.numerics.tracing import Array, is_traced
+from ipjax.options import key_data
+
+_SIGMAS = 5.5  # a correct model fails by chance less than once in 100,000 checks
+_SAMPLES = 3
+
+
+class ModelError(ValueError):
+    """A model failed `check_model`."""
+
+
+def _imbalance(draws: np.ndarray, log_density: Callable[[Array], Array], step: float | None = None) -> float:
+    """The largest standardised difference between a flow and its reverse."""
+    here, worst = log_density(draws), 0.0
+    quartiles = np.quantile(draws, [0.25, 0.5, 0.75], axis=1)
+    for row, width in enumerate(quartiles[2] - quartiles[0]):
+        shift = np.eye(len(draws))[row, :, None] * (step or width / 2)
+        up, down = (np.nan_to_num(np.exp(np.minimum(log_density(draws + s) - here, 0))) for s in (shift, -shift))
+        for cut in (*quartiles[:, :, None], np.inf):
+            terms = up * (draws <= cut) - down * (draws - shift <= cut)
+            worst = max(worst, (np.abs(terms.mean(1)) / (terms.std(1) / len(up) ** 0.5 + 1e-4)).max())
+    return worst
+
+
+def _faults(model: OwnModel, box: Box, key: Array, count: int) -> Iterator[str]:
+    sample, posterior = jax.jit(type(model).sample), jax.jit(type(model).sample_posterior)
+    log_density = jax.jit(lambda x, values: model.log_density(x, model.theta(values), None))
+    low, high = (float(end) for end in (box.center - box.b, box.center + box.b))
+    small = f"; a training sample of {model.size} may be too small for a proper posterior"
+    start = jax.jit(model.start)(jnp.linspace(-0.5, 0.5, _SAMPLES), jnp.zeros(_SAMPLES), box)
+
+    for index, keys in enumerate(jax.random.split(key, (_SAMPLES, 2))):
+        theta = jax.tree.map(lambda leaf, index=index: jnp.repeat(leaf[..., index, None], count, -1), start)
+        x, values = np.asarray(sample(model, keys[0], theta, box)), model.values(theta)
+        whole = (x % 1 == 0).all()
+        if not np.isfinite(x).all():
+            yield "the simulated training samples are not finite" + small * isinstance(model, GriddedModel)
+            return
+        if (outside := ((x < low - 1e-9 * box.b) | (x > high + 1e-9 * box.b)).mean()) > 0:
+            yield f"draws fall outside the constraint ({outside:.2%} of the values): they must be truncated to the box"
+        elif not whole and ((x <= low) | (x >= high)).mean() > 1e-3:
+            yield "draws pile up on the box's edge: they must be truncated to it, not clipped"
+        else:
+            support = (low, high) if not isinstance(model, GriddedModel) else model.limits(box)
+
+            def inside(at: Array, values: Array = values, support: Any = support) -> Array:
+                return np.where(((support[0] <= at) & (at <= support[1])).all(0), log_density(at, values), -np.inf)
+
+            if _imbalance(x, inside, 1 if whole else None) > _SIGMAS:
+                yield "the simulated training samples disagree with the likelihood (or a CDF or quantile function with the density)"
+        if not model.names:
+            continue
+
+        given = np.repeat(x[:, :1], count, 1)
+        drawn = np.asarray(model.values(posterior(model, keys[1], given)))
+        if not np.isfinite(drawn).all() or (np.ptp(drawn, axis=1) == 0).any():
+            yield "the posterior's draws are not finite, or never vary" + small
+        elif isinstance(model, GriddedModel) and jax.jit(model.is_improper)(given[:, :1]):
+            yield "the posterior's density does not fall away" + small
+        elif model.log_prior(drawn[:, :1]) is not None:
+            log_posterior = jax.jit(lambda at, given: log_density(given, at) + model.log_prior(at))
+            if _imbalance(drawn, lambda at, given=given, at_=log_posterior: np.asarray(at_(at, given))) > _SIGMAS:  # type: ignore[misc]
+                yield "the posterior sampler disagrees with the likelihood and the prior" + small * (
+                    model.size < len(model.names)
+                )
+        if not isinstance(model, GriddedModel) and "rao-blackwell" in model.estimators and np.isfinite(drawn).all():
+            # The density of a second sample given the first is the posterior mean of its likelihood.
+            predictive = model.log_marginal(np.concatenate([x[:, :1], x[:, 1:2]]), None) - model.log_marginal(
+                x[:, :1], None
+            )
+            ratios = np.exp(log_density(np.repeat(x[:, 1:2], count, 1), drawn) - predictive)
+            if not abs(ratios.mean() - 1) <= _SIGMAS * ratios.std() / count**0.5 + 0.01:
+                yield "log_marginal disagrees with the likelihood and the posterior sampler"
+
+
+def check_model(model: OwnModel | Problem, box: Box, *, key: Any = None) -> str:
+    """Test one of your own models, or both models of a pair, in a box like the one that you will use.
+
+    It raises `ModelError`, naming each mistake that it finds, and otherwise says what it checked.
+    """
+    models = {"the model": model}
+    if isinstance(model, Problem):
+        models, box = (
+            {"the null": model.pair.null, "the alternative": model.pair.alternative},
+            model.complete(box, None),
+        )  # type: ignore[assignment,dict-item]
+    if not isinstance(box, Box) or box.shape or is_traced(box):
+        raise TypeError("check_model needs one concrete Box")
+    box, faults, notes = box if box.center is not None else Box(box.b, 0.0), [], []
+    for name, one in models.items():
+        if not isinstance(one, OwnModel):
+            raise TypeError("check_model takes a model from one of the ipjax.model_from_ functions, or a pair of them")
+        one.check_set(box)
+        with jax.enable_x64(), np.errstate(all="ignore"):
+            count = 20_000 if one.nanoseconds < 2000 else 4000
+            found = _faults(one, box, jax.random.wrap_key_data(key_data(key), impl="threefry2x32"), count)
+            faults += [f"{name}: {fault}" for fault in dict.fromkeys(found)]
+            if one.names and one.log_prior(jnp.ones((len(one.names), 1))) is None:
+                notes.append(f"; the posterior sampler of {name} was not tested, because it has no log_prior")
+    if faults:
+        raise ModelError("\n".join(faults))
+    return "No mistake was found in the shapes, the truncated draws or the posterior" + "".join(notes) + "."

@@ -1,0 +1,62 @@
+"""What all users' models share: free parameters held as the rows of `Theta.loc`, and data in their own units."""
+
+import abc
+from typing import Any, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax import data as checked
+from ipjax.constraints import Frame
+from ipjax.models.protocol import MOST_RAW_OBSERVATIONS, Data, Model, Observed, Sample, Theta
+from ipjax.numerics.tracing import Array, namespace
+
+
+class OwnModel(Model):
+    names: tuple[str, ...] = eqx.field(static=True)
+
+    @abc.abstractmethod
+    def log_prior(self, values: Array) -> Array | None:
+        """The default prior, for values of shape (parameters, lanes); None if the user did not give it."""
+
+    @abc.abstractmethod
+    def resized(self, size: int) -> Self:
+        """The same model for training samples of another size."""
+
+    def theta(self, values: Array) -> Theta:
+        """A model with no parameters keeps one row of zeros, which stands for the lanes."""
+        rows = values if self.names else jnp.zeros((1, values.shape[-1]))
+        return Theta(rows, jnp.ones_like(rows[0]))
+
+    def values(self, theta: Theta) -> Array:
+        return theta.loc[: len(self.names)]
+
+    def in_frame(self, frame: Frame) -> Self:
+        return self
+
+    def at(self, loc: Array, log_scale: Array) -> Theta:
+        raise NotImplementedError("users' models begin from `start`")
+
+    def parameters(self, theta: Theta) -> dict[str, Array]:
+        return dict(zip(self.names, theta.loc, strict=False))
+
+    def coordinates(self, theta: Theta) -> tuple[Array, Array]:
+        """The log shows a last parameter that is a scale sliding toward zero."""
+        return jnp.arcsinh(theta.loc[0]), jnp.log(jnp.abs(theta.loc[-1]) + 1e-30)
+
+    def observe(self, raw: Any) -> Observed:
+        values = checked.as_values(raw)
+        n, spread = values.shape[-1], checked.spread_of(values)
+        if not len(self.names) <= n <= MOST_RAW_OBSERVATIONS:
+            limits = f"from {max(len(self.names), 1)} to {MOST_RAW_OBSERVATIONS:,}"
+            raise ValueError(f"this problem needs {limits} observations, not {n:,}")
+        if len(self.names) > 1:
+            checked.refuse(
+                checked.is_constant(spread.rms, abs(spread.mean)), "the data are constant: they have no spread"
+            )
+        offset = spread.mean / namespace(spread).where(
+            spread.rms > 0, spread.rms, np.inf
+        )  # tells when float32 is too coarse
+        frame = Frame(np.zeros(np.shape(offset))[()], np.float64(1))
+        return Observed(frame, Data(np.full(1, float(n)), offset[..., None], Sample(values, np.ones(n))), spread)

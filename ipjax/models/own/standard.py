@@ -1,0 +1,161 @@
+"""Models from a standard distribution, with a location and a scale that are each free, fixed or in an interval."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax.constraints import Law
+from ipjax.families import Family, Lifetime, as_family
+from ipjax.models.location_scale import LocationScaleModel
+from ipjax.models.own.gridded import GriddedModel, Range
+from ipjax.models.protocol import Data, Fit, Observed, Theta
+from ipjax.numerics import inversion
+from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
+from ipjax.numerics.tracing import Array, as_finite
+from ipjax.numerics.truncated import Truncation
+
+_WHOLE = {"location": Range(-math.inf, math.inf), "scale": Range(0, math.inf)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Distribution(Family):
+    density: Fingerprinted
+    cdf: Fingerprinted
+    inverse: Fingerprinted
+    label: str
+
+    def log_density(self, z: Array) -> Array:
+        return jnp.vectorize(self.density)(z)
+
+    def log_odds(self, z: Array) -> Array:
+        below = jnp.vectorize(self.cdf)(z)
+        return jnp.log(below) - jnp.log1p(-below)
+
+    def from_log_odds(self, odds: Array) -> Array:
+        return self.quantile(jax.nn.sigmoid(odds))
+
+    def quantile(self, u: Array) -> Array:
+        return jnp.vectorize(self.inverse)(jnp.clip(u, 1e-30, 1 - jnp.finfo(u.dtype).epsneg))
+
+    def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
+        """A plain CDF has no digits in its upper tail, so there the density serves, as for any user's CDF."""
+        loc, scale, low, high = jnp.broadcast_arrays(loc, scale, low, high)
+        return inversion.by_cdf(
+            lambda x: jnp.vectorize(self.cdf)((x - loc) / scale),
+            lambda x: self.log_density((x - loc) / scale) - jnp.log(scale),
+            low,
+            high,
+            lambda level: loc + scale * self.quantile(level),
+        )
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def distribution(
+    log_density: Callable[..., Array], cdf: Callable[..., Array], quantile: Callable[..., Array], name: str = "custom"
+) -> Distribution:
+    """A standard distribution on the whole real line, from JAX functions of one number. It serves wherever a family does."""
+    functions = {"log_density": log_density, "cdf": cdf, "quantile": quantile}
+    density, below, inverse = (
+        scalar_function(function, label, np.float64(0.5)) for label, function in functions.items()
+    )
+    return Distribution(density, below, inverse, name)
+
+
+class StandardModel(GriddedModel):
+    """The default prior is flat in location and in log scale. Pivots replace the grids where they apply."""
+
+    family: Family = eqx.field(static=True)
+    fixed: tuple[float | None, float | None] = eqx.field(static=True)
+
+    @property
+    def unrestricted(self) -> bool:
+        return all(span == _WHOLE[name] for name, span in zip(self.names, self.ranges, strict=True))
+
+    @property
+    def _pivots(self) -> bool:
+        return self.unrestricted and self.size == len(self.names)
+
+    @property
+    def nanoseconds(self) -> float:
+        return 30 * self.size if self._pivots else super().nanoseconds
+
+    def _plain(self, rows: tuple[int, ...] = ()) -> LocationScaleModel:
+        loc, scale = (None if value is None else np.full(rows, value)[()] for value in self.fixed)
+        return LocationScaleModel(self.size, loc, scale, self.family)
+
+    def _both(self, values: Any) -> list[Array]:
+        free = iter(values)
+        return [next(free) if value is None else value for value in self.fixed]
+
+    def _free(self, loc: Array, scale: Array) -> list[Array]:
+        return [value for value, fixed in zip((loc, scale), self.fixed, strict=True) if fixed is None]
+
+    def log_density_of(self, x: Array, values: list[Array]) -> Array:
+        loc, scale = self._both(values)
+        return self.family.log_density((x - loc) / scale) - jnp.log(scale)
+
+    def cdf(self, x: Array, values: list[Array]) -> Array:
+        loc, scale = self._both(values)
+        return jax.nn.sigmoid(self.family.log_odds(jnp.clip((x - loc) / scale, -1e12, 1e12)))
+
+    def log_prior(self, values: Array) -> Array:
+        log_prior = -jnp.log(values[-1]) if "scale" in self.names else jnp.zeros(values.shape[1:])
+        for value, span in zip(values, self.ranges, strict=True):
+            log_prior = jnp.where((span.low <= value) & (value <= span.high), log_prior, -jnp.inf)
+        return log_prior
+
+    def law(self, theta: Theta, design: Array) -> Law:
+        loc, scale = (value + jnp.zeros_like(theta.scale) for value in self._both(self.values(theta)))
+        return Law(self.family, self.size, loc[None], scale)
+
+    def posterior(self, u: Array, x: Array, design: Array) -> Theta:
+        if not self._pivots:
+            return super().posterior(u, x, design)
+        theta = self._plain().posterior(u, x, design)
+        return self.theta(jnp.stack(self._free(theta.loc[0], theta.scale)))
+
+    def log_marginal(self, x: Array, design: Array) -> Array:
+        return self._plain().log_marginal(x, design) if self._pivots else super().log_marginal(x, design)
+
+    def check(self, observed: Observed) -> None:
+        if self.unrestricted:
+            self._plain().check(observed)
+
+    def fit(self, data: Data, tolerance: float) -> Fit:
+        if not self.unrestricted:
+            return super().fit(data, tolerance)
+        fit = self._plain(data.counts.shape[:1]).fit(data, tolerance)
+        assert fit.nodes is not None
+        first, second = [*self._free(*fit.nodes[:2]), *fit.nodes[:2]][:2]
+        return fit._replace(scale=np.ones(len(data.counts)), nodes=fit.nodes._replace(loc=first, scale=second))
+
+
+def model_from_family(family: str | Family, location: Any = None, scale: Any = None) -> StandardModel:
+    """location + scale * z, with z from a family: a name such as "Laplace" or "t4", or your own `distribution`.
+
+    Each parameter is free (None), fixed (a number), or restricted to an interval such as (0, None).
+    """
+    found = as_family(family)
+    if isinstance(found, Lifetime):
+        raise ValueError(
+            f'{found} describes the logs of the data: use "{found.of_logs}", with on_logs=True in the pair'
+        )
+    ranges, fixed = {}, []
+    for name, given in ("location", location), ("scale", scale):
+        fixed.append(
+            None
+            if given is None or np.ndim(given)
+            else float(as_finite(given, f"the {name}", positive=name == "scale"))
+        )
+        if fixed[-1] is None:
+            span = Range.of((None, None) if given is None else given, f"the {name}")
+            ranges[name] = Range.of((max(span.low, _WHOLE[name].low), span.high), f"the {name}")
+    return StandardModel(max(len(ranges), 1), tuple(ranges), tuple(ranges.values()), found, (fixed[0], fixed[1]))

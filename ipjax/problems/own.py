@@ -1,0 +1,130 @@
+"""Problems from users' own models."""
+
+import functools
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax import data as checked
+from ipjax.constraints import Box, Constraint
+from ipjax.models.own.base import OwnModel
+from ipjax.models.own.functions import FunctionModel
+from ipjax.models.own.standard import StandardModel
+from ipjax.models.problem import Problem
+from ipjax.models.protocol import Observed, Pair
+from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, precisely, replace
+from ipjax.results import Wording
+
+_LANES, _NUDGE = 8192, 0.005
+
+
+class OwnProblem(Problem):
+    on_logs: bool = eqx.field(static=True, default=False)
+
+    def observe(self, raw: Any) -> Observed:
+        if self.on_logs:
+            raw = checked.as_values(raw)
+            checked.refuse((raw <= 0).any(-1), "this problem takes logs, so it needs positive data")
+            raw = namespace(raw).log(raw)
+        return super().observe(raw)
+
+    def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
+        if constraint is None and observed is not None and self.has_default_box:
+            spread = observed.spread
+            checked.refuse(checked.is_constant(spread.rms, abs(spread.mean)), "the data are constant, so pass a Box")
+        completed = super().complete(constraint, observed)
+        for model in self.pair.null, self.pair.alternative:
+            model.check_set(completed)
+        return completed
+
+    def jumps(self, constraint: Constraint, observed: Observed) -> str | None:
+        models = self.pair.null, self.pair.alternative
+        if any(getattr(model, "discrete", False) for model in models):
+            return "the data are discrete, so the Bayes factor changes with b in steps; sweep b to see them"
+        if any(isinstance(model, FunctionModel) for model in models):
+            # Any box that the chain feels will show a jump, and under a trace the caller's is not at hand.
+            box = Box(5.0, 0.0) if is_traced(observed, self) else self.complete(Box(1.0), observed)
+            b = (
+                1.0
+                if is_traced(observed, self)
+                else 3 * np.ravel(observed.spread.rms + abs(observed.spread.mean - box.center))[0]
+            )
+            if precisely(_has_jumps, self.pair, replace(box, b=np.float64(b or 1), center=np.ravel(box.center)[0])):
+                return (
+                    "a model's draws jump as the box changes, as with rejection sampling or discrete values; "
+                    "draw with box.sample or an inverse CDF, or sweep b"
+                )
+        return super().jumps(constraint, observed)
+
+
+@jax.jit
+def _has_jumps(pair: Pair, box: Box) -> Array:
+    """Whether a small change of b moves some training samples by far more than their derivatives say, or none at all."""
+    keys = jax.random.split(jax.random.key(0), (6, 2, 2))
+
+    def samples(b: Array) -> Array:
+        constraint = replace(box, b=b)
+
+        def step(theta: Any, keys: Array) -> tuple[Any, Array]:
+            for (source, target), (first, second) in zip(
+                [(pair.null, pair.alternative), (pair.alternative, pair.null)], keys, strict=True
+            ):
+                x = source.sample(first, theta, constraint)
+                theta = target.sample_posterior(second, x)
+            return theta, x
+
+        return jax.lax.scan(step, pair.null.start(jnp.linspace(-1, 1, _LANES), jnp.zeros(_LANES), box), keys)[1]
+
+    along = functools.partial(jax.jvp, samples, tangents=(box.b,))
+    (before, after), slopes = jax.vmap(lambda b: along(primals=(b,)))(box.b * jnp.array([1, 1 + _NUDGE]))
+    unexplained = jnp.abs(after - before) > 0.02 * box.b + 10 * _NUDGE * jnp.abs(slopes).max(0)
+    return (unexplained.any((0, 1)).sum() > 8) | ~(jnp.abs(slopes) > 0).any()
+
+
+def _slides_to_zero(models: list[OwnModel]) -> bool:
+    """Two scale models, or two location-scale models, are not confined by a box."""
+    if not all(isinstance(model, StandardModel) and model.unrestricted and "scale" in model.names for model in models):
+        return False
+    return len({model.fixed for model in models}) == 1  # type: ignore[attr-defined]
+
+
+def pair(
+    null: OwnModel,
+    alternative: OwnModel,
+    *,
+    center: Any = None,
+    size: int | None = None,
+    on_logs: bool = False,
+    names: tuple[str, str] = ("the null model", "the alternative model"),
+) -> Problem:
+    """Compare two models from `model_from_functions`, `model_from_family` or `model_from_density`, in any mix.
+
+    Args:
+        center: a location that the null fixes, on which the default box is then centred. A family's is found.
+        size: of a training sample; by default, the least that both models need.
+        on_logs: the models describe the logs of the data, and the constraint is on the log scale too.
+        names: the two hypotheses in words.
+    """
+    for model in null, alternative:
+        if not isinstance(model, OwnModel):
+            raise TypeError(f"a model must come from one of the ipjax.model_from_ functions, not {model!r}")
+    least = max(null.size, alternative.size)
+    if size is not None and not (isinstance(size, int) and size >= least):
+        raise ValueError(f"a training sample of size {size!r} is too small for a proper posterior: it needs {least}")
+    models = [model.resized(size or least) for model in (null, alternative)]
+    if len({getattr(model, "discrete", False) for model in models if not isinstance(model, FunctionModel)}) > 1:
+        raise ValueError("a discrete model cannot be compared with a continuous one")
+    if center is None and isinstance(null, StandardModel):
+        center = null.fixed[0]
+    first, second = (str(name).replace("{", "{{").replace("}", "}}") for name in names)
+    return OwnProblem(
+        Pair(models[0], models[1], standardised=False),
+        Wording(first, second, "your own models" + ", for the logs of the data" * on_logs),
+        needs="spread" if _slides_to_zero(models) else "box",
+        center=None if center is None else as_finite(center, "center"),
+        has_effect=False,
+        on_logs=bool(on_logs),
+    )
