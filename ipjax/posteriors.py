@@ -34,7 +34,8 @@ class Interval(NamedTuple):
         mean, low, high = (
             np.format_float_positional(v, digits, unique=False, trim="-") for v in (self.mean, self.low, self.high)
         )
-        return f"mean {mean} (standard error {self.se:.1g}), {100 * self.level:g}% credible interval {low} to {high}"
+        interval = f"{100 * self.level:g}% credible interval {low} to {high}"
+        return f"posterior mean {mean} (standard error {self.se:.1g}), {interval}"
 
 
 class Posterior(NamedTuple):

@@ -73,7 +73,7 @@ class Table:
 
     def _infer_decimal(self, position: int) -> str:
         cells = self._cells[position]
-        mark = "," if any("," in cell and _NUMBER.fullmatch(cell) for cell in cells) else "."
+        mark = "," if any(cell.rfind(",") > cell.rfind(".") and _NUMBER.fullmatch(cell) for cell in cells) else "."
         if mark == "," or self._point_may_group:
             thousands = re.compile(rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
             marked = [row for row, cell in enumerate(cells) if mark in cell and cell != "."]
@@ -173,6 +173,9 @@ def _decode(content: bytes, origin: str, encoding: str) -> str:
 
 def _text_rows(text: str, decimal: str | None) -> tuple[list[Row], bool]:
     """Split text into rows, and say whether it is of the kind in which a point can group thousands."""
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"line {line} holds a NUL character; remove it or, if this is UTF-16, give --encoding utf-16")
     text = re.sub(r'\A"?sep=."?(?=\n)', "", text)  # Excel's hint is not part of the table
     separator = _find_separator(text[:20_000].split("\n")[:100], decimal)
     text = re.sub(rf'" +(?=[{separator}\n]|\Z)', '"', text)  # strict parsing refuses spaces after a closing quote

@@ -23,7 +23,6 @@ from ipjax.results import Wording
 def _compare(problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0) -> Comparison:
     groups, constraint = samples.groups, keywords.pop("constraint", None)
     result = inference.bayes_factor(problem, groups if len(groups) > 1 else groups[0], constraint, **keywords)
-    about = {"labels": samples.labels, "paired": samples.paired, "chosen_box": constraint is not None}
     return Comparison(
         **vars(result),
         problem=problem,
@@ -31,7 +30,10 @@ def _compare(problem: Problem, samples: Samples, keywords: dict[str, Any], shift
         sequence=samples.sequence,
         shift=shift,
         dropped=samples.dropped,
-        **about,
+        magnitude=samples.magnitude,
+        labels=samples.labels,
+        paired=samples.paired,
+        chosen_box=constraint is not None,
     )
 
 

@@ -18,6 +18,7 @@ class Comparison(Result):
     sequence: Array | None  # the group of each observation, in the table's order
     shift: Array  # subtracted from the first of two groups, for a null difference other than zero
     dropped: Array  # missing values, or pairs with one
+    magnitude: Array  # of the values that paired differences came from, which sets their rounding
     labels: tuple[str, ...] = eqx.field(static=True)
     paired: bool = eqx.field(static=True)
     chosen_box: bool = eqx.field(static=True)  # False if the constraint is the default
@@ -29,6 +30,7 @@ class Comparison(Result):
         "sequence",
         "shift",
         "dropped",
+        "magnitude",
         "labels",
         "paired",
         "chosen_box",
@@ -47,6 +49,10 @@ class Comparison(Result):
         ]
         return not self.shape and not any(shapes) and not self.problem.shape
 
+    def require_single(self, purpose: str) -> None:
+        if not self._one_data_set:
+            raise ValueError(f"{purpose} needs one data set and one constraint set, not a batch")
+
     def effects_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
         """The quantities of interest by name, from draws of the alternative's parameters; none for two families."""
         if len(self.groups) == 2:
@@ -63,8 +69,7 @@ class Comparison(Result):
 
     def posterior(self) -> posteriors.Posterior:
         """Weighted draws of the alternative's parameters, under its integral prior."""
-        if not self._one_data_set:
-            raise ValueError("a posterior needs one data set and one constraint set, not a batch")
+        self.require_single("a posterior")
         return posteriors.posterior(self.problem, self.data, self.constraint, key=self.key_data)
 
     def effects(self, level: float = 0.95) -> dict[str, posteriors.Interval]:

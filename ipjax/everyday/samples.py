@@ -2,11 +2,14 @@
 
 import dataclasses
 import numbers
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ipjax.announcements import warn
 from ipjax.data import Summary, is_constant, refuse, spread_of
 from ipjax.numerics.tracing import Array, as_real, is_traced
 
@@ -18,6 +21,7 @@ class Samples:
     dropped: int = 0
     paired: bool = False
     sequence: np.ndarray | None = None  # the group of each observation in the table's order, if there was a table
+    magnitude: Array = 0.0  # of the values that differences came from, which sets their rounding
 
 
 def column(table: Any, name: Any) -> Any:
@@ -103,16 +107,37 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
         return Samples([first - second], labels, paired=True)
     refuse(np.isinf(first).any() | np.isinf(second).any(), "the data hold infinite values")
     values, dropped = _without_missing(first - second)
+    magnitude = 0.0
     if np.shape(values)[-1:] > (1,):
         magnitude = np.where(np.isnan(first - second), 0, np.maximum(abs(first), abs(second))).max(-1)
-        constant = is_constant(spread_of(values).rms, magnitude * _rounding_of(x, y))
+        magnitude = magnitude * _rounding_of(x, y)
+        constant = is_constant(spread_of(values).rms, magnitude)
         refuse(constant, "the differences are constant, up to rounding: they have no variance")
-    return Samples([values], labels, dropped, paired=True)
+    return Samples([values], labels, dropped, paired=True, magnitude=magnitude)
+
+
+def _rank(label: Any) -> tuple[float, str]:
+    """Numbers sort by value even as text, so that a file and a data frame give a difference the same sign."""
+    numeric = isinstance(label, numbers.Real) or re.fullmatch(r"[-+]?\d*[.,]?\d+", str(label))
+    return (float(label.replace(",", ".") if isinstance(label, str) else label) if numeric else np.inf), str(label)
+
+
+def _warn_of_lookalikes(levels: list[Any]) -> None:
+    """Usually a slip in typing, which would add a group; but genotypes such as Aa and aa do differ."""
+    seen: dict[str, Any] = {}
+    for level in levels:
+        other = seen.setdefault(
+            " ".join(unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".").split()), level
+        )
+        if other is not level:
+            warn(f"the labels {other!r} and {level!r} look alike, but are taken to be different groups", UserWarning)
+            return
 
 
 def _levels(labels: list[Any], order: Sequence[Any] | None) -> list[Any]:
     """Sorted, so that the order of the rows does not matter, unless the caller chooses."""
-    found = sorted(set(labels) - {None}, key=lambda v: (0, v, "") if isinstance(v, numbers.Real) else (1, 0, str(v)))
+    found = sorted(set(labels) - {None}, key=_rank)
+    _warn_of_lookalikes(found)
     if order is None:
         return found
     by_name = {str(level): level for level in found}
@@ -146,6 +171,7 @@ def grouped(values: Any, by: Any, order: Sequence[Any] | None, most: int) -> Sam
 def _check_count(levels: list[Any], most: int) -> None:
     if not 2 <= len(levels) <= most:
         shown = ", ".join(map(str, levels[:8])) + (", ..." if len(levels) > 8 else "")
+        shown = shown or "all are missing"
         need = "exactly two groups" if most == 2 else f"at least two groups and at most {most}"
         advice = "; choose among them with order, or use anova" if most == 2 and len(levels) > 2 else ""
         raise ValueError(f"this test needs {need}, but the labels give {len(levels)} ({shown}){advice}")
@@ -155,7 +181,8 @@ def matched(values: Any, by: Any, subject: Any, order: Sequence[Any] | None) -> 
     """Pairs from a long table. A subject that lacks either value is a dropped pair, and so is a row with no subject."""
     numbers, codes, levels, unlabelled = _coded(values, by, order)
     _check_count(levels, 2)
-    subjects, pairs, nameless = _labels_in(subject, len(numbers)), {}, 0
+    subjects, nameless = _labels_in(subject, len(numbers)), 0
+    pairs: dict[Any, dict[int, float]] = {}
     for value, code, name, blank in zip(numbers, codes, subjects, unlabelled, strict=True):
         if code >= 0 or blank:
             nameless += name is None

@@ -1,0 +1,130 @@
+"""The command line, parsed and checked before any data are read."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from importlib import metadata
+from typing import Any, NoReturn
+
+from ipjax.cli.commands import COMMANDS, Command
+from ipjax.constraints import Box, SpreadBox
+from ipjax.numerics.tracing import as_finite
+from ipjax.options import Options, whole_number
+
+_POINTS, _MOST_POINTS = 20, 10_000
+_SHARED: dict[str, dict[str, dict[str, Any]]] = {
+    "output": {
+        "--json": {"action": "store_true", "help": "print the result as JSON"},
+        "--plot": {"metavar": "FILE", "help": "save the plots, as .png, .pdf or .svg"},
+    },
+    "the box that holds the training samples, and the simulation": {
+        "--b": {"type": float, "help": "the box's half-width, in the data's units"},
+        "--center": {
+            "type": float,
+            "metavar": "X",
+            "help": "with --b, its centre (default: the null value or the mean)",
+        },
+        "--sweep": {
+            "type": float,
+            "nargs": "*",
+            "metavar": "N",
+            "help": f"LOW HIGH [POINTS]: also vary b over this range ({_POINTS} points), with derivatives; "
+            "with no numbers, from near the data's reach to 20 times b",
+        },
+        "--seed": {"type": int, "metavar": "N", "help": "of the random numbers (default: 0)"},
+        "--target-se": {"type": float, "metavar": "SE", "help": "a standard error of log BF10 that must be reached"},
+    },
+    "reading the table": {
+        "--sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
+        "--decimal": {"choices": (".", ","), "metavar": "MARK", "help": "a point or a comma (default: inferred)"},
+        "--encoding": {"default": "utf-8", "metavar": "NAME", "help": "such as cp1252 or utf-16 (default: utf-8)"},
+        "--header-line": {"type": int, "metavar": "N", "help": "the line of the column names, or 0 if there is none"},
+    },
+}
+
+
+class UsageError(Exception):
+    """The arguments are wrong, whatever the data."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **keywords)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # older Pythons take -1e-3 for an option
+        self.add_argument("--version", action="version", version=f"ipjax {metadata.version('ipjax')}")
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+
+def _examples(lines: list[str]) -> str:
+    return "\n  ipjax ".join(["examples:", *lines])
+
+
+def _add(parser: argparse.ArgumentParser, command: Command) -> None:
+    parser.set_defaults(command=command)
+    parser.add_argument("file", metavar="FILE", help="a CSV, TSV or workbook file, or - for text on standard input")
+    column = "the column of values (default: the only numeric one); repeat it for samples side by side"
+    parser.add_argument("--column", action="append", metavar="C", help=column)
+    for flag, keywords in command.options.items():
+        parser.add_argument(flag, **keywords)
+    for title, options in _SHARED.items():
+        group = parser.add_argument_group(title)
+        for flag, keywords in options.items():
+            group.add_argument(flag, **keywords)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="ipjax",
+        description="Bayes factors with integral priors. For a test's options, see ipjax TEST --help.",
+        epilog=_examples([f"{name} {command.examples[0]}" for name, command in COMMANDS.items()]),
+    )
+    tests = parser.add_subparsers(required=True, metavar="TEST")
+    for name, command in COMMANDS.items():
+        about = command.summary[0].upper() + command.summary[1:] + "."
+        examples = _examples([f"{name} {example}" for example in command.examples])
+        _add(tests.add_parser(name, help=command.summary, description=about, epilog=examples), command)
+    return parser
+
+
+def _constraint(given: argparse.Namespace) -> Box | None:
+    floor = getattr(given, "floor", None)
+    if given.b is None:
+        if given.center is not None or floor is not None:
+            raise ValueError(f"{'--center' if floor is None else '--floor'} describes a box, so it needs --b")
+        if given.sweep is not None and not given.command.default_box:
+            raise ValueError("this test uses no box by default, so --sweep needs --b")
+        return None
+    if "floor" in given and floor is None:
+        raise ValueError("two families need --floor with --b: in a plain box their scale wanders toward zero")
+    return Box(given.b, given.center) if floor is None else SpreadBox(given.b, floor, given.center)
+
+
+def _sweep(given: argparse.Namespace) -> tuple[list[float] | None, int]:
+    """The range of b, empty for the default one, and the number of points."""
+    numbers = given.sweep
+    if not numbers:
+        return numbers, _POINTS
+    as_finite(numbers, "--sweep", positive=True)
+    if len(numbers) not in (2, 3) or numbers[0] >= numbers[1]:
+        raise ValueError("--sweep takes LOW HIGH [POINTS], with LOW below HIGH")
+    if numbers[0] <= (getattr(given, "floor", None) or 0):
+        raise ValueError("--sweep must start above --floor")
+    return numbers[:2], whole_number([*numbers, _POINTS][2], "the POINTS of --sweep", 2, _MOST_POINTS)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """The arguments, with the subcommand as `command`, the box as `constraint`, and `sweep` apart from `points`."""
+    given = _parser().parse_args(argv)
+    try:
+        given.constraint = _constraint(given)
+        given.sweep, given.points = _sweep(given)
+        Options(target_se=given.target_se).goal()
+        if getattr(given, "order", None) and given.by is None:
+            raise ValueError("--order chooses among the labels of --by, which is missing")
+        if (given.header_line or 0) < 0:
+            raise ValueError("--header-line counts from 1, or is 0 if there is no header")
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return given

@@ -1,0 +1,143 @@
+"""The subcommands. To add one, write a function from a table to a result, and enter it in `COMMANDS`."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ipjax.everyday import named
+from ipjax.everyday.result import Comparison
+from ipjax.tables import Table
+
+Columns = dict[str, Any]  # the names analysed, as in the file, by the option that chose them
+Runner = Callable[[Table, Namespace, dict[str, Any]], tuple[Comparison, Columns]]
+
+
+class Command(NamedTuple):
+    summary: str
+    run: Runner  # given the table, the parsed arguments and the keywords of `bayes_factor`
+    options: dict[str, dict[str, Any]]  # the keywords of `add_argument`, by flag
+    examples: tuple[str, ...]
+    default_box: bool = True
+
+
+def _values(table: Table, given: Namespace, most: int | None) -> dict[str, Any]:
+    """The columns of numbers by name, in the order given."""
+    names = [table.resolve(name) for name in given.column or [None]]
+    if most is not None and len(names) > most:
+        raise ValueError(f"--column was given {len(names)} times, but here it can be given at most {most}")
+    if len(set(names)) < len(names):
+        raise ValueError("--column names the same column twice")
+    return {name: table.numbers(asked) for name, asked in zip(names, given.column or [None], strict=True)}
+
+
+def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tuple[list[str], dict[str, Any], Columns]:
+    """The names of the values, the keywords that hand the table to a test, and a record of the columns used."""
+    labelling = {role: table.resolve(name) for role in roles if (name := getattr(given, role)) is not None}
+    data = _values(table, given, 1 if "by" in labelling else most)
+    if len({*data, *labelling.values()}) < len(data) + len(labelling):
+        raise ValueError(f"--column and --{' and --'.join(labelling)} must name different columns")
+    labels = {role: table.labels(name) for role, name in labelling.items()}
+    return list(data), {"data": data, **labels}, {"columns": list(data), **labelling}
+
+
+def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+    names, data, columns = _read(table, given, 2, "by", "subject")
+    if (given.subject is not None) != (given.paired and given.by is not None):
+        raise ValueError("pairing the rows of a long table takes --paired, --by and --subject together")
+    if given.paired and given.by is None and len(names) < 2:
+        raise ValueError("--paired needs two samples: give --column twice, or --by with --subject")
+    settings = {name: getattr(given, name) for name in ("mu", "paired", "alternative", "order")}
+    return named.ttest(names[0], names[1] if names[1:] else None, **data, **settings, **keywords), columns
+
+
+def _anova(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+    if given.by is None and len(given.column or ()) < 2:
+        raise ValueError("ANOVA needs at least two groups: give --by, or --column once for each group")
+    names, data, columns = _read(table, given, None, "by")
+    return named.anova(*names, **data, order=given.order, **keywords), columns
+
+
+def _one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:
+    def run(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+        names, data, columns = _read(table, given, 1)
+        return test(*names, **data, **{name: getattr(given, name) for name in settings}, **keywords), columns
+
+    return run
+
+
+def _number(metavar: str, meaning: str, default: float | None = None) -> dict[str, Any]:
+    text = meaning if default is None else f"{meaning} (default: {default:g})"
+    return {"type": float, "metavar": metavar, "default": default, "required": default is None, "help": text}
+
+
+_BY = {"metavar": "G", "help": "the column of group labels"}
+_FAMILIES = "normal, Laplace, Cauchy, logistic, Gumbel, log-exponential, t4 (any df)"
+
+COMMANDS = {
+    "ttest": Command(
+        "test a normal mean, paired differences, or two means with a common variance",
+        _ttest,
+        {
+            "--by": _BY,
+            "--mu": _number("M", "the mean, or the difference, under the null", 0.0),
+            "--alternative": {
+                "choices": ("two-sided", "greater", "less", "directional"),
+                "default": "two-sided",
+                "help": "directional compares mean <= M with mean > M (default: two-sided)",
+            },
+            "--paired": {"action": "store_true", "help": "pair two columns by row, or two groups by --subject"},
+            "--subject": {"metavar": "S", "help": "the column that says which rows form a pair"},
+            "--order": {
+                "nargs": 2,
+                "metavar": ("FIRST", "SECOND"),
+                "help": "the groups to compare, as FIRST minus SECOND (default: sorted)",
+            },
+        },
+        (
+            "darwin.csv --mu 0 --plot darwin.png",
+            "toothgrowth.csv --column len --by supp --alternative greater",
+            "sleep.csv --column extra --by drug --paired --subject id --order 2 1",
+            "trial.xlsx --column after --column before --paired --sweep 5 500",
+        ),
+    ),
+    "anova": Command(
+        "test whether several normal groups with a common variance have equal means",
+        _anova,
+        {"--by": _BY, "--order": {"nargs": "+", "metavar": "LABEL", "help": "the groups to compare (default: all)"}},
+        ("plantgrowth.csv --column weight --by group", "wide.csv --column low --column medium --column high --json"),
+    ),
+    "variance": Command(
+        "test whether a normal standard deviation is at most SIGMA0, or above it",
+        _one_sample(named.variance_test, "sigma0"),
+        {"--sigma0": _number("SIGMA0", "the boundary between the hypotheses")},
+        ("darwin.csv --sigma0 30",),
+    ),
+    "cauchy": Command(
+        "test the location of heavy-tailed (Cauchy) data",
+        _one_sample(named.cauchy_test, "theta0"),
+        {"--theta0": _number("THETA0", "the location under the null", 0.0)},
+        ("newcomb.csv --theta0 33.02",),
+    ),
+    "exponential": Command(
+        "test whether an exponential mean is below THETA0, or above it",
+        _one_sample(named.exponential_test, "theta0"),
+        {"--theta0": _number("THETA0", "the boundary between the hypotheses")},
+        ("aircondit.csv --theta0 100",),
+        default_box=False,
+    ),
+    "families": Command(
+        "compare two families of distributions",
+        _one_sample(named.compare_families, "null", "alternative"),
+        {
+            "--null": {
+                "required": True,
+                "metavar": "FAMILY",
+                "help": f"{_FAMILIES}; or, for lifetimes, Weibull, log-normal, log-logistic",
+            },
+            "--alternative": {"required": True, "metavar": "FAMILY", "help": "another family of the same kind"},
+            "--floor": {"type": float, "metavar": "F", "help": "with --b, the least spread of a training sample"},
+        },
+        ("darwin.csv --null normal --alternative Laplace", "aircondit.csv --null Weibull --alternative log-normal"),
+        default_box=False,
+    ),
+}

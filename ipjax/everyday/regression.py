@@ -1,0 +1,45 @@
+"""Linear models by formula."""
+
+from typing import Any
+
+from ipjax import inference, problems
+from ipjax.everyday import formulas
+from ipjax.everyday.result import Comparison
+from ipjax.numerics.tracing import Array, replace
+
+
+class LinearComparison(Comparison):
+    """Its one group is the response."""
+
+    def effects_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        """The alternative's coefficients: every parameter but the last, which is the residual scale."""
+        return dict(list(parameters.items())[:-1])
+
+    def sample_lines(self) -> list[tuple[str, str]]:
+        rows = "row with a missing value" if self.dropped == 1 else "rows with missing values"
+        return [("Data", f"n = {len(self.groups[0])}" + f"; {self.dropped} {rows} dropped" * bool(self.dropped))]
+
+
+def lm(null_formula: str, alternative_formula: str, data: Any, **keywords: Any) -> LinearComparison:
+    """Compare two normal linear models, nested or not, such as "y ~ x1" and "y ~ x1 + C(group)".
+
+    The formulas are formulaic's, and have the same response. `data` is a pandas or polars frame, or a dict of
+    columns. A row with a missing value in a column that either formula uses is dropped from both, and counted.
+    The keywords are `constraint=` and those of `bayes_factor`.
+    """
+    response, designs, dropped = formulas.matrices(null_formula, alternative_formula, data)
+    problem, constraint = problems.linear_models(*designs), keywords.pop("constraint", None)
+    null, alternative = (text.strip().replace("{", "{{").replace("}", "}}") for text in (null_formula, alternative_formula))
+    problem = replace(problem, wording=problem.wording._replace(null=null, alternative=alternative))
+    return LinearComparison(
+        **vars(inference.bayes_factor(problem, response, constraint, **keywords)),
+        problem=problem,
+        groups=[response],
+        sequence=None,
+        shift=0.0,
+        dropped=dropped,
+        magnitude=0.0,
+        labels=(),
+        paired=False,
+        chosen_box=constraint is not None,
+    )
