@@ -129,6 +129,12 @@ def test_interpolated_derivatives_agree_with_reference_values():
     assert_within(sweep.slope[:-1], differences, sweep.derivative_se[:-1])
 
 
+def test_a_far_row_leaves_the_others_as_they_were():
+    near, mixed = (ipjax.bayes_factor(PROBLEM, DARWIN, Box(np.r_[100 * SWEEP, far])) for far in ([], [2e5]))
+    assert mixed.reliable.all()
+    np.testing.assert_array_equal([mixed[:-1].log_bf10, *mixed[:-1].effort], [near.log_bf10, *near.effort])
+
+
 @pytest.mark.slow
 def test_rows_that_fail_spoil_no_others_in_an_interpolated_batch():
     widths = np.r_[2 * SWEEP[:20], 2.5 * SWEEP[:20], 3000.0]

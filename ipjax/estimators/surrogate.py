@@ -24,6 +24,7 @@ from ipjax.quality import Diagnostics, spread_se
 _LEAST_ROWS = 24
 _LOCATIONS = {"mean", "center", "origin", "means", "loc"}  # every other number of a row is positive
 _ROWS_AT_ONCE = 2**14
+_WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
 
 
 class _Chart(NamedTuple):
@@ -118,6 +119,10 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
         return take(adaptive.estimate(run, rows.take(np.zeros(1, int)), share), np.zeros(count, int))
     leading = coordinates[:, [axis[0] for axis in axes]]
     low, spans = leading.min(0), np.ptp(leading, axis=0)
+    for column, first, span in zip(leading.T, low, spans, strict=True):
+        # A few far rows would spread the nodes over empty space, and make every row pay for their deep chain.
+        if span > _WIDE and len(axes) <= 3 and np.count_nonzero(np.histogram(column, 8)[0]) <= 4:
+            return _in_halves(run, rows, share, column > first + span / 2)
     sizes = np.clip(np.ceil(5 + 4.5 * spans), 6, 33 // len(axes) + 1).astype(int)
     if len(axes) > 3 or 1.5 * sizes.prod(dtype=float) > count:
         return adaptive.estimate(run, rows, share)
@@ -146,10 +151,13 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
         return Outcome(log_ratio, slope, *_worst(at_nodes, count))
 
     upper = positions[:, np.argmax(errors if sound.all() else spans)] > 0
-    halves = [np.flatnonzero(~upper), np.flatnonzero(upper)]
     del log_ratio, slope, positions
-    outcomes = [estimate(run, rows.take(half), share / 2) for half in halves]
-    return adaptive.in_order(outcomes, halves)
+    return _in_halves(run, rows, share, upper)
+
+
+def _in_halves(run: Run, rows: Rows, share: float, upper: np.ndarray) -> Outcome:
+    halves = [np.flatnonzero(~upper), np.flatnonzero(upper)]
+    return adaptive.in_order([estimate(run, rows.take(half), share / 2) for half in halves], halves)
 
 
 def _worst(outcome: Outcome, count: int) -> tuple:
