@@ -5,7 +5,16 @@ from ipjax.checking import ModelError, check_model
 from ipjax.constraints import Box, SpreadBox, Unconstrained
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
-from ipjax.everyday.named import anova, cauchy_test, compare_families, exponential_test, ttest, variance_test
+from ipjax.everyday.named import (
+    anova,
+    cauchy_test,
+    compare_families,
+    equal_variance_test,
+    exponential_test,
+    ttest,
+    variance_test,
+)
+from ipjax.everyday.regression import lm
 from ipjax.everyday.result import Comparison
 from ipjax.inference import bayes_factor
 from ipjax.models.own.densities import model_from_density
@@ -37,9 +46,11 @@ __all__ = [
     "compare_families",
     "design_analysis",
     "distribution",
+    "equal_variance_test",
     "exponential_test",
     "families",
     "integral_priors",
+    "lm",
     "load_priors",
     "model_from_density",
     "model_from_family",

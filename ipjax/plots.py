@@ -150,8 +150,8 @@ def _repeating(result: Comparison, keywords: dict[str, Any]) -> Iterator[dict[st
 def prior_posterior(result: Comparison, ax: "Axes | None" = None, *, parameter: str | None = None) -> "Axes":
     """The effect's integral prior and posterior under the alternative, with the 95% credible interval shaded.
 
-    ANOVA shows each group's mean, and two families the alternative's location. `parameter` names another of the
-    alternative's parameters, such as "sigma" or "scale".
+    ANOVA shows each group's mean, two families the alternative's location, and a linear model the first coefficient
+    that the null lacks. `parameter` names another of the alternative's parameters, such as "sigma" or "scale".
     """
     _check(result, Comparison, "a test such as ipjax.ttest")
     found, ax = densities(result, parameter), _one(ax)

@@ -71,6 +71,12 @@ class Table:
             raise self._fault(position, int(np.isinf(values).argmax()), "is infinite; correct it or write NA")
         return values
 
+    def values(self, name: str) -> np.ndarray | list[str | None]:
+        """Return a column as text, or as numbers if it is mostly numeric, so that a typo cannot make it a factor."""
+        cells = [cell for cell in self._cells[self._position(name)] if cell not in _MISSING_NUMBERS]
+        numeric = 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+        return self.numbers(name) if numeric else self.labels(name)
+
     def _infer_decimal(self, position: int) -> str:
         cells = self._cells[position]
         mark = "," if any(cell.rfind(",") > cell.rfind(".") and _NUMBER.fullmatch(cell) for cell in cells) else "."

@@ -235,7 +235,7 @@ def test_help_has_examples_that_parse(capsys, name):
     examples = text.split("examples:\n")[1].splitlines()
     assert text.isascii() and examples
     for example in examples:
-        assert arguments.parse(example.split()[1:]).command is commands.COMMANDS[name]
+        assert arguments.parse(shlex.split(example)[1:]).command is commands.COMMANDS[name]
 
 
 def test_the_cache_is_in_the_users_folder_unless_they_chose_one(run, monkeypatch, tmp_path):

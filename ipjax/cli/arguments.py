@@ -65,7 +65,8 @@ def _add(parser: argparse.ArgumentParser, command: Command) -> None:
     parser.set_defaults(command=command)
     parser.add_argument("file", metavar="FILE", help="a CSV, TSV or workbook file, or - for text on standard input")
     column = "the column of values (default: the only numeric one); repeat it for samples side by side"
-    parser.add_argument("--column", action="append", metavar="C", help=column)
+    if command.takes_column:
+        parser.add_argument("--column", action="append", metavar="C", help=column)
     for flag, keywords in command.options.items():
         parser.add_argument(flag, **keywords)
     for title, options in _SHARED.items():
@@ -96,8 +97,11 @@ def _constraint(given: argparse.Namespace) -> Box | None:
         if given.sweep is not None and not given.command.default_box:
             raise ValueError("this test uses no box by default, so --sweep needs --b")
         return None
-    if "floor" in given and floor is None:
-        raise ValueError("two families need --floor with --b: in a plain box their scale wanders toward zero")
+    needs_floor = getattr(given, "unequal_var", "floor" in given)
+    if needs_floor and floor is None:
+        raise ValueError("this test needs --floor with --b: in a plain box a scale wanders toward zero")
+    if floor is not None and not needs_floor:
+        raise ValueError("--floor belongs with --unequal-var")
     return Box(given.b, given.center) if floor is None else SpreadBox(given.b, floor, given.center)
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ipjax.everyday import named
+from ipjax.everyday import formulas, named, regression
 from ipjax.everyday.result import Comparison
 from ipjax.tables import Table
 
@@ -18,6 +18,7 @@ class Command(NamedTuple):
     options: dict[str, dict[str, Any]]  # the keywords of `add_argument`, by flag
     examples: tuple[str, ...]
     default_box: bool = True
+    takes_column: bool = True
 
 
 def _values(table: Table, given: Namespace, most: int | None) -> dict[str, Any]:
@@ -47,6 +48,7 @@ def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Co
     if given.paired and given.by is None and len(names) < 2:
         raise ValueError("--paired needs two samples: give --column twice, or --by with --subject")
     settings = {name: getattr(given, name) for name in ("mu", "paired", "alternative", "order")}
+    settings["equal_var"] = not given.unequal_var
     return named.ttest(names[0], names[1] if names[1:] else None, **data, **settings, **keywords), columns
 
 
@@ -55,6 +57,21 @@ def _anova(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Co
         raise ValueError("ANOVA needs at least two groups: give --by, or --column once for each group")
     names, data, columns = _read(table, given, None, "by")
     return named.anova(*names, **data, order=given.order, **keywords), columns
+
+
+def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+    if given.by is None and len(given.column or ()) < 2:
+        raise ValueError("this test needs two samples: give --by, or --column twice")
+    names, data, columns = _read(table, given, 2, "by")
+    return named.equal_variance_test(
+        names[0], names[1] if names[1:] else None, **data, order=given.order, **keywords
+    ), columns
+
+
+def _lm(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+    names = formulas.columns_used([given.null, given.alternative], table.columns)
+    data = {name: table.values(name) for name in names}
+    return regression.lm(given.null, given.alternative, data, **keywords), {"columns": names}
 
 
 def _one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:
@@ -75,7 +92,7 @@ _FAMILIES = "normal, Laplace, Cauchy, logistic, Gumbel, log-exponential, t4 (any
 
 COMMANDS = {
     "ttest": Command(
-        "test a normal mean, paired differences, or two means with a common variance",
+        "test a normal mean, paired differences, or two means",
         _ttest,
         {
             "--by": _BY,
@@ -86,6 +103,15 @@ COMMANDS = {
                 "help": "directional compares mean <= M with mean > M (default: two-sided)",
             },
             "--paired": {"action": "store_true", "help": "pair two columns by row, or two groups by --subject"},
+            "--unequal-var": {
+                "action": "store_true",
+                "help": "let two groups differ in variance (default: a common one)",
+            },
+            "--floor": {
+                "type": float,
+                "metavar": "F",
+                "help": "with --unequal-var and --b, the least spread in a group",
+            },
             "--subject": {"metavar": "S", "help": "the column that says which rows form a pair"},
             "--order": {
                 "nargs": 2,
@@ -96,6 +122,7 @@ COMMANDS = {
         (
             "darwin.csv --mu 0 --plot darwin.png",
             "toothgrowth.csv --column len --by supp --alternative greater",
+            "toothgrowth.csv --column len --by supp --unequal-var",
             "sleep.csv --column extra --by drug --paired --subject id --order 2 1",
             "trial.xlsx --column after --column before --paired --sweep 5 500",
         ),
@@ -105,6 +132,22 @@ COMMANDS = {
         _anova,
         {"--by": _BY, "--order": {"nargs": "+", "metavar": "LABEL", "help": "the groups to compare (default: all)"}},
         ("plantgrowth.csv --column weight --by group", "wide.csv --column low --column medium --column high --json"),
+    ),
+    "lm": Command(
+        "compare two normal linear models, nested or not",
+        _lm,
+        {
+            "--null": {"required": True, "metavar": "FORMULA", "help": "such as 'y ~ x1'"},
+            "--alternative": {"required": True, "metavar": "FORMULA", "help": "such as 'y ~ x1 + C(group)'"},
+        },
+        ("cement.csv --null 'y ~ x1 + x2' --alternative 'y ~ x1 + x4'",),
+        takes_column=False,
+    ),
+    "equal-variances": Command(
+        "test whether two normal groups have the same variance",
+        _equal_variances,
+        {"--by": _BY, "--order": {"nargs": 2, "metavar": ("FIRST", "SECOND"), "help": "the groups to compare"}},
+        ("toothgrowth.csv --column len --by supp",),
     ),
     "variance": Command(
         "test whether a normal standard deviation is at most SIGMA0, or above it",

@@ -18,6 +18,9 @@ from ipjax.numerics.packing import concatenate, take
 
 _GROUP = 256  # rows that share one schedule
 _MARGIN = 0.85  # aim this far below the target's variance, so that one more round usually suffices
+_PATIENCE = 4  # times the default budget, for a row that would otherwise be unreliable
+_RELAY_PATIENCE = 8  # times the default work, where a relay needs it to be reliable
+_POOLED_PATIENCE = 30  # times that work
 _LONGEST_LEAP = 30  # a rough estimate of the error should not commit more work than this factor
 
 
@@ -76,6 +79,9 @@ def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) ->
     # Beyond what reliability needs, a default call shares its few seconds among all its chains and rows.
     shared = alone * np.where([len(rows.kernels) == 1 and not group.averages, False], 1, share / counts)
 
+    if pair.relayed and run.method.estimator == "bridge":
+        alone = alone * _RELAY_PATIENCE
+
     plan = plan or budget.first_plan(run.method, pair, goal, group.depth)
     while True:
         outcome, own = group.evaluate(plan)
@@ -87,13 +93,16 @@ def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) ->
             wanted = work[:, None] * _needs(outcome, own, goal.se, costs)
             if goal.insist:
                 trusted = checks.well_weighted & checks.settled
-                wanted = np.where(trusted, wanted, np.minimum(wanted, alone[:, None]))
+                wanted = np.where(trusted, wanted, np.minimum(wanted, _PATIENCE * alone[:, None]))
+                if pair.pooled:  # no amount of work removes the pool's own error
+                    wanted = np.minimum(wanted, _POOLED_PATIENCE * alone[:, None])
                 budget.refuse_hopeless(wanted[0].max() * run.method.chains, goal)
             else:
-                wanted = np.minimum(wanted, shared[:, None])
+                # A last small step up to the cap would repeat the integration for almost nothing.
+                wanted = np.minimum(wanted, np.where(work < 0.7 * shared, shared, work)[:, None])
             if goal.se < quality.LARGEST_SE:
                 needed = work[:, None] * _needs(outcome, own, 0.75 * quality.LARGEST_SE, costs)
-                wanted = np.maximum(wanted, np.minimum(needed, alone[:, None]))
+                wanted = np.maximum(wanted, np.minimum(needed, _PATIENCE * alone[:, None]))
             growth = np.minimum(wanted / work[:, None], _LONGEST_LEAP)
             unfinished = (growth > 1).any(0)
             if not unfinished.any():

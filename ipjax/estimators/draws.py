@@ -7,6 +7,7 @@ from ipjax import chain
 from ipjax.estimators import placement, two_sided
 from ipjax.estimators.averages import Bridge
 from ipjax.estimators.compiled import Form
+from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel
 from ipjax.estimators.stages import CHAINLESS
 from ipjax.models.protocol import Theta
@@ -49,6 +50,15 @@ def paths(shape: tuple[Form, int, int], packed: Array, key: Array, theta0: Theta
     return jax.tree.map(lambda leaf: leaf.transpose(*range(2, leaf.ndim - 1), 1, -1, 0), thetas)
 
 
+def _relayed(relay: Relay, kernel: Kernel, key: Array, theta0: Theta) -> tuple[Theta, Array]:
+    """The first half of the steps fills the relay's filter."""
+    counters = np.arange(4 * _POSTERIOR_STEPS)[:, None]
+    walked = _walk(kernel, key, theta0, counters, relay.noise_size, lambda step, u: (step, u))
+    unfilled = jax.vmap(relay.unfilled)(theta0.scale)
+    found = jax.lax.scan(lambda paths, now: jax.vmap(relay.advance)(paths, *now), unfilled, walked)[1][1]
+    return jax.tree.map(lambda leaf: jax.numpy.concatenate(leaf[len(counters) // 2 :], -1), found)
+
+
 @placement.compiled
 def posterior(form: Form, packed: Array, bulk: Bulk, prior: PyTree, key: Array) -> tuple[Theta, Array]:
     """Draws in the data's frame and log weights, with axes (..., replicates, points).
@@ -56,7 +66,9 @@ def posterior(form: Form, packed: Array, bulk: Bulk, prior: PyTree, key: Array) 
     `prior` is a table, or the places of settled chains, or nothing where the prior has a closed form.
     """
     row, method = form.layout.unpack(packed), form.method
-    if method.estimator == "idle":
+    if method.estimator == "idle" and row.pair.relayed:
+        found = _relayed(Relay(row, bulk), Kernel(row.pair, row.constraint).in_frame(row.box), key, prior)
+    elif method.estimator == "idle":
         bridge, kernel = Bridge(row, bulk), Kernel(row.pair, row.constraint).in_frame(row.box)
         counters = np.arange(_POSTERIOR_STEPS)[:, None]
         found = _walk(kernel, key, prior, counters, bridge.noise_size, lambda step, u: bridge.weighted(step, u)[1])

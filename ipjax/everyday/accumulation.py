@@ -8,6 +8,7 @@ import numpy as np
 from ipjax import inference
 from ipjax.constraints import Constraint
 from ipjax.data import Summary, as_summary, is_constant
+from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.normal import NormalModel
@@ -63,6 +64,8 @@ def accumulate(result: Comparison, **keywords: Any) -> Accumulation:
     result.require_single("evidence by observation")
     if any(isinstance(group, Summary) for group in result.groups):
         raise ValueError("evidence by observation needs the observations in order, and a Summary does not hold them")
+    if isinstance(result, LinearComparison):
+        raise ValueError("evidence by observation is not available for linear models: each new row changes the priors")
     arrivals = _arrivals(result)
     counts, defined = _counts(arrivals), {}
     for place, count in enumerate(counts):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison
 from ipjax.posteriors import Interval
 from ipjax.priors import integral_priors
@@ -53,6 +54,8 @@ def _shown(result: Comparison, draws: dict[str, np.ndarray], parameter: str | No
 
 def densities(result: Comparison, parameter: str | None = None) -> Densities:
     """Of the effects, or of the parameter named. Two families have no effect, so they show the first parameter."""
+    if parameter is None and isinstance(result, LinearComparison):
+        parameter = result.main_coefficient
     posterior, problem = result.posterior(), result.problem
     weights, shown = posterior.weights.ravel(), _shown(result, posterior.draws, parameter)
     curves, ends = {}, []
@@ -61,11 +64,10 @@ def densities(result: Comparison, parameter: str | None = None) -> Densities:
         curves[name] = _curve(values.ravel(), weights, 1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, blur=2.5)
         ends += list(curves[name].x[[0, -1]])
 
-    null_value = None
-    if parameter is None and problem.has_effect and len(result.groups) <= 2:
-        null_value = 0.0 if problem.value is None else float(problem.value)
-        if abs(null_value - np.mean(ends)) < 5 * np.ptp(ends):  # any further, and the posterior would be a spike
-            ends += [null_value - 0.05 * np.ptp(ends), null_value + 0.05 * np.ptp(ends)]
+    null_value = result.null_effect if parameter is None else None
+    # Any further from the null value, and the posterior would be a spike.
+    if null_value is not None and abs(null_value - np.mean(ends)) < 5 * np.ptp(ends):
+        ends += [null_value - 0.05 * np.ptp(ends), null_value + 0.05 * np.ptp(ends)]
     window, prior = (float(min(ends)), float(max(ends))), None
 
     if problem.remedy(result.constraint) is None:

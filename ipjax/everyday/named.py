@@ -13,7 +13,7 @@ import numpy as np
 from ipjax import inference, problems
 from ipjax.data import Summary
 from ipjax.everyday import samples as read
-from ipjax.everyday.result import Comparison
+from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
 from ipjax.models.problem import Problem
 from ipjax.numerics.tracing import Array, as_finite, is_traced, replace
@@ -65,19 +65,22 @@ def ttest(
     mu: Any = 0.0,
     paired: bool = False,
     alternative: str = "two-sided",
+    equal_var: bool = True,
     data: Any = None,
     by: Any = None,
     subject: Any = None,
     order: Sequence[Any] | None = None,
     **keywords: Any,
 ) -> Comparison:
-    """Test a normal mean, a mean of paired differences, or the difference of two means with a common variance.
+    """Test a normal mean, a mean of paired differences, or the difference of two means.
 
     Args:
         x, y: the samples. The difference is x minus y.
         mu: the mean, or the difference, under the null.
         alternative: "two-sided", "greater" or "less"; for one sample or pairs, also "directional", which compares
             mean ≤ mu with mean > mu.
+        equal_var: whether two independent samples are taken to have a common variance. If not, the test is
+            two-sided, and its constraint is a `SpreadBox`.
         by: group labels that split x in two. The difference is the first label minus the second, in sorted order.
         order: the two labels to compare, first and second.
         subject: with `by` and `paired`, the labels that say which rows form a pair.
@@ -91,6 +94,10 @@ def ttest(
         )
     if order is not None and by is None:
         raise ValueError("order= chooses among the labels of by=, which is missing")
+    if not equal_var and (paired or (y is None and by is None)):
+        raise ValueError("unequal variances need two independent samples; this test has only one variance")
+    if not equal_var and alternative != "two-sided":
+        raise ValueError(f"with unequal variances the test is two-sided, so alternative cannot be {alternative!r}")
     if y is None and by is None:
         if paired:
             raise ValueError("a paired test needs two samples; for differences that you have, leave out paired")
@@ -106,7 +113,8 @@ def ttest(
             _reworded(problem, "the mean", "the mean difference, {} minus {},".format(*pairs.labels)), pairs, keywords
         )
 
-    problem, samples = problems.two_sample_means(alternative), _two_groups(x, y, data, by, order)
+    problem = problems.two_sample_means(alternative) if equal_var else problems.unequal_variance_means()
+    samples = _two_groups(x, y, data, by, order)
     first, second = samples.groups
     if is_traced(mu) or np.any(mu):
         first = Summary(first.n, first.mean - mu, first.sd) if isinstance(first, Summary) else first - mu[..., None]
@@ -144,6 +152,18 @@ def anova(
 def variance_test(x: Any, sigma0: Any, *, data: Any = None, **keywords: Any) -> Comparison:
     """Is the standard deviation of normal data at most `sigma0`, or above it?"""
     return _compare(problems.normal_variance(sigma0), _one(x, data), keywords)
+
+
+def equal_variance_test(
+    x: Any, y: Any = None, *, data: Any = None, by: Any = None, order: Sequence[Any] | None = None, **keywords: Any
+) -> Comparison:
+    """Do two normal samples have the same variance? Their means are free. `by` and `order` are as in `ttest`."""
+    if (y is None) == (by is None):
+        raise ValueError("this test needs two samples: give either a second sample y, or group labels by=")
+    if order is not None and by is None:
+        raise ValueError("order= chooses among the labels of by=, which is missing")
+    result = _compare(problems.equal_variances(), _two_groups(x, y, data, by, order), keywords)
+    return VarianceComparison(**vars(result))
 
 
 def cauchy_test(x: Any, theta0: Any = 0.0, *, data: Any = None, **keywords: Any) -> Comparison:

@@ -15,6 +15,12 @@ class LinearComparison(Comparison):
         """The alternative's coefficients: every parameter but the last, which is the residual scale."""
         return dict(list(parameters.items())[:-1])
 
+    @property
+    def main_coefficient(self) -> str:
+        """Coefficients have different units, so a plot shows one: the first that the null lacks, if there is one."""
+        null, alternative = self.problem.pair.null.designs.matrices  # type: ignore[attr-defined]
+        return next((name for name in alternative.names if name not in null.names), "sigma")
+
     def sample_lines(self) -> list[tuple[str, str]]:
         rows = "row with a missing value" if self.dropped == 1 else "rows with missing values"
         return [("Data", f"n = {len(self.groups[0])}" + f"; {self.dropped} {rows} dropped" * bool(self.dropped))]
@@ -29,7 +35,9 @@ def lm(null_formula: str, alternative_formula: str, data: Any, **keywords: Any) 
     """
     response, designs, dropped = formulas.matrices(null_formula, alternative_formula, data)
     problem, constraint = problems.linear_models(*designs), keywords.pop("constraint", None)
-    null, alternative = (text.strip().replace("{", "{{").replace("}", "}}") for text in (null_formula, alternative_formula))
+    null, alternative = (
+        text.strip().replace("{", "{{").replace("}", "}}") for text in (null_formula, alternative_formula)
+    )
     problem = replace(problem, wording=problem.wording._replace(null=null, alternative=alternative))
     return LinearComparison(
         **vars(inference.bayes_factor(problem, response, constraint, **keywords)),

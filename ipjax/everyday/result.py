@@ -67,6 +67,13 @@ class Comparison(Result):
         words = {"mu": "mean difference" if self.paired else "mean", "sigma": "standard deviation", "theta": "mean"}
         return {words.get(name, name): parameters[name]}
 
+    @property
+    def null_effect(self) -> float | None:
+        """The value that the null gives a lone effect."""
+        if not self.problem.has_effect or len(self.groups) > 2:
+            return None
+        return 0.0 if self.problem.value is None else float(self.problem.value)
+
     def posterior(self) -> posteriors.Posterior:
         """Weighted draws of the alternative's parameters, under its integral prior."""
         self.require_single("a posterior")
@@ -104,3 +111,16 @@ class Comparison(Result):
     def findings(self) -> list[tuple[str, str]]:
         effects = [("Effect under H1", f"{name}: {interval}") for name, interval in self._described_effects().items()]
         return [*super().findings(), *effects]
+
+
+class VarianceComparison(Comparison):
+    """Of two groups' variances."""
+
+    def effects_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        return {
+            "standard deviation of {} over that of {}".format(*self.labels): parameters["sigma1"] / parameters["sigma2"]
+        }
+
+    @property
+    def null_effect(self) -> float:
+        return 1.0

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 
 from ipjax.constraints import Frame
 from ipjax.numerics import noise, quadrature, special
+from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, namespace, replace
 
 
@@ -44,9 +45,25 @@ class GammaScale(eqx.Module):
             return Scales(self.root(total / noise.half_chi_squared(u, degrees)), None)
         limit = total / self.boundary**self.power
         if self.side == "above":
-            return Scales(self.root(total / -jnp.log1p(u[0] * jnp.expm1(-limit))), None)
+            # The derivative of a quotient squares the divisor, which here can be too small for float32.
+            log_tau = jnp.log(jnp.maximum(-jnp.log1p(u[0] * jnp.expm1(-limit)), 1e-35))
+            return Scales(jnp.exp((jnp.log(total) - log_tau) / self.power), None)
         excess = -jnp.log(u[0])
         return Scales(self.root(total / (limit + excess)), self.root(total / excess))
+
+    def widened(self, u: Array, total: Array, degrees: int, reach: Array) -> tuple[Array, Array]:
+        """An unrestricted scale, spread from its estimate up to `reach`, and its log weight for the posterior.
+
+        The data's scale is about 1, and scales far below it are not sought out: float32 could not hold their samples.
+        """
+        shape = degrees / 2
+        low = jnp.log(total / shape + 0.01**self.power) / self.power
+        span = jnp.logaddexp(0, 2 * (jnp.log(reach) - low)) / 2
+        z, width = special.logit(u), 0.4 * degrees**-0.5 + 0.15 * span
+        log_scale = once(low + span / 2 + width * z)
+        log_tau = jnp.minimum(jnp.log(total) - self.power * log_scale, 20)
+        log_density = shape * log_tau - jnp.exp(log_tau) + math.log(self.power) - math.lgamma(shape)
+        return jnp.exp(log_scale), log_density - special.logistic_log_density(z) + jnp.log(width)
 
     def log_marginal(self, total: Array, degrees: int) -> Array:
         whole = math.lgamma(degrees / 2) - math.log(self.power) - degrees / 2 * jnp.log(total)
@@ -62,7 +79,7 @@ class GammaScale(eqx.Module):
         return self.power * jnp.exp(shape * log_tau - jnp.exp(log_tau) - math.lgamma(shape))
 
     def log_stretch(self, scale: Array, unbounded: Array | None) -> Array:
-        return jnp.zeros_like(scale) if unbounded is None else self.power * jnp.log(unbounded / scale)
+        return jnp.zeros_like(scale) if unbounded is None else self.power * (jnp.log(unbounded) - jnp.log(scale))
 
     def bulk(self, log_unrestricted: Array) -> Array:
         xp = namespace(self, log_unrestricted)
@@ -94,15 +111,17 @@ class DataScale(NamedTuple):
         slope = -self.shape * jnp.expm1(peak)
         width = 1 / (1 / (0.58 * self.shape**-0.5 + 0.4 / self.shape) + 1.3 * jnp.abs(slope))
         if self.rule.side == "any":
-            z, log_mass = special.logit(u), jnp.zeros_like(width)
+            # Far from the null, the integral prior weighs a draw by σ, and with few data that reaches far up the tail.
+            upward = jnp.maximum(width, 1 / (self.shape - 1 / 3))
+            step, log_jacobian = upward * jnp.log(u) - width * jnp.log1p(-u), jnp.log(upward / u + width / (1 - u))
         else:
             sign = 1 if self.rule.side == "above" else -1
             cut = jax.nn.sigmoid(-sign * edge / width)
-            z, log_mass = -sign * jnp.log((u + cut * (1 - u)) / ((1 - cut) * (1 - u))), jnp.log1p(-cut)
-        step = width * z
-        log_density = slope * step - self.shape * jnp.exp(peak) * special.exp_remainder(step)
-        log_weight = log_density - special.logistic_log_density(z) + jnp.log(width) + log_mass
-        scale = jnp.exp((self.log_estimate - peak - step) / self.rule.power)
+            z = -sign * jnp.log((u + cut * (1 - u)) / ((1 - cut) * (1 - u)))
+            step, log_jacobian = width * z, jnp.log(width) + jnp.log1p(-cut) - special.logistic_log_density(z)
+        log_weight = slope * step - self.shape * jnp.exp(peak) * special.exp_remainder(step) + log_jacobian
+        farthest = 0.4 * math.log(jnp.finfo(step.dtype).tiny)  # weightless, and short of overflow
+        scale = jnp.exp((self.log_estimate - peak - jnp.maximum(step, farthest)) / self.rule.power)
         if self.rule.side != "below":
             return Scales(scale, None), log_weight
         margin = -jnp.expm1(-jnp.maximum(step - edge, 1e-7 * width))

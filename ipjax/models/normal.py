@@ -25,11 +25,17 @@ class LeastSquares(NamedTuple):
     residual: Array  # of a training sample, half the sum of squares; of data, log(sum of squares / n)
 
 
+def above_rounding(total: Array, x: Array) -> Array:
+    """Half a sum of squares, kept above the rounding of x: a smaller σ would draw equal values for ever after."""
+    limits = jnp.finfo(x.dtype)
+    return once(jnp.maximum(total, jax.lax.stop_gradient(limits.eps * x[0]) ** 2 + limits.tiny**0.6))
+
+
 class NormalModel(Charted):
     """With several groups, a training sample has one value from each, and a second from one picked at random."""
 
     groups: int = eqx.field(static=True)  # free means; with none, the mean is `mean`
-    mean: Array | None = None
+    mean: Array = None
     scale: GammaScale = eqx.field(default_factory=lambda: GammaScale(power=2))
 
     @property
@@ -79,8 +85,7 @@ class NormalModel(Charted):
         else:
             means = (row_sum(x) / self.size if self.groups else jnp.full_like(x[0], self.mean))[None]
             counts, total = self.size, row_sum((x - means) ** 2) / 2
-        # Values that round to the same number would give σ = 0, which absorbs the chain.
-        return LeastSquares(means, counts, once(jnp.maximum(total, jnp.finfo(x.dtype).tiny ** 0.6)))
+        return LeastSquares(means, counts, above_rounding(total, x))
 
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
         means, counts, total = self.training_fit(x, design)

@@ -1,0 +1,109 @@
+"""Brute force for the problems beyond the papers: the mean likelihood along plain chains, with no code from ipjax."""
+
+import itertools
+
+import numba
+import numpy as np
+from scipy.special import log_ndtr, logsumexp, ndtri_exp
+
+
+def ratio_of_means(log_sums):
+    """log BF10 and its standard error, from the log sums (null, alternative) of independent chains."""
+    totals = logsumexp(log_sums, axis=0)
+    shares = np.exp(log_sums - totals)
+    return totals[1] - totals[0], np.std(shares[:, 1] - shares[:, 0], ddof=1) * len(shares) ** 0.5
+
+
+def full_rank_sets(designs):
+    size = max(design.shape[1] for design in designs) + 1
+    sets = np.array(list(itertools.combinations(range(len(designs[0])), size)))
+    full = [np.linalg.matrix_rank(design[sets]) == design.shape[1] for design in designs if design.size]
+    return sets[np.all(full, axis=0)]
+
+
+def truncated_normals(rng, mean, sd, low, high):
+    sign = np.where(mean > (low + high) / 2, 1, -1)
+    ends = log_ndtr(np.sort([sign * (low - mean) / sd, sign * (high - mean) / sd], axis=0))
+    u = rng.random(mean.shape)
+    return np.clip(mean + sign * sd * ndtri_exp(np.logaddexp(ends[0] + np.log(u), ends[1] + np.log1p(-u))), low, high)
+
+
+def linear(designs, y, low, high, chains=2000, steps=400, burn_in=60):
+    rng, sets = np.random.default_rng(0), full_rank_sets(designs)
+    size, inverses = sets.shape[1], [np.linalg.pinv(design[sets]) for design in designs]
+    mean, sd = np.full((chains, len(y)), (low + high) / 2), np.full((chains, 1), (high - low) / 4)
+    log_sums = np.full((chains, 2), -np.inf)
+    for step, model in itertools.product(range(-burn_in, steps), (1, 0)):
+        design, chosen = designs[model], rng.integers(len(sets), size=chains)
+        x = truncated_normals(rng, np.take_along_axis(mean, sets[chosen], 1), sd, low, high)
+        inverse = inverses[model][chosen]
+        residuals = x - np.einsum("cij,cj->ci", design[sets[chosen]], np.einsum("cji,ci->cj", inverse, x))
+        sd = np.sqrt((residuals**2).sum(1) / rng.chisquare(size - design.shape[1], chains))[:, None] + 1e-12
+        mean = np.einsum("cji,ci->cj", inverse, x + sd * rng.standard_normal(x.shape)) @ design.T
+        if step >= 0:
+            log_likelihood = -(np.log(sd) + ((y - mean) / sd) ** 2 / 2).sum(1)
+            log_sums[:, model] = np.logaddexp(log_sums[:, model], log_likelihood)
+    return ratio_of_means(log_sums)
+
+
+@numba.njit
+def _value(rng, mean, sd, low, high):
+    """By rejection from the normal law, or from the uniform one where that would seldom land in the box."""
+    nearest = min(max(mean, low), high)
+    while True:
+        if sd < high - low and abs(mean - nearest) < sd:
+            x = rng.normal(mean, sd)
+            if low <= x <= high:
+                return x
+        else:
+            x = rng.uniform(low, high)
+            if 2 * sd**2 * rng.standard_exponential() > (x - mean) ** 2 - (nearest - mean) ** 2:
+                return x
+
+
+@numba.njit
+def _pair(rng, mean, sd, low, high, floor):
+    while True:
+        first, second = _value(rng, mean, sd, low, high), _value(rng, mean, sd, low, high)
+        if abs(first - second) >= floor:
+            return (first + second) / 2, abs(first - second) / 2
+
+
+@numba.njit
+def _common_mean(rng, m1, w1, m2, w2):
+    """A product of two Cauchy densities, by rejection from the narrower."""
+    if w1 > w2:
+        m1, w1, m2, w2 = m2, w2, m1, w1
+    while True:
+        mean = m1 + w1 * rng.standard_cauchy()
+        if rng.random() * (w2**2 + (mean - m2) ** 2) < w2**2:
+            return mean
+
+
+@numba.njit
+def _two_groups(rng, common_mean, n, means, squares, low, high, floor, batches, steps):
+    sums, mu1, mu2, sd1, sd2 = np.zeros((batches + 1, 2)), low, high, high - low, high - low
+    for step in range((batches + 1) * steps * 2):
+        m1, w1 = _pair(rng, mu1, sd1, low, high, floor)
+        m2, w2 = _pair(rng, mu2, sd2, low, high, floor)
+        if step % 2 == 0 and common_mean:
+            mu1 = mu2 = _common_mean(rng, m1, w1, m2, w2)
+            sd1 = np.sqrt((w1**2 + (mu1 - m1) ** 2) / rng.standard_exponential())
+            sd2 = np.sqrt((w2**2 + (mu2 - m2) ** 2) / rng.standard_exponential())
+        else:
+            if step % 2 == 0:
+                sd1 = sd2 = np.sqrt((w1**2 + w2**2) / rng.standard_exponential())
+            else:
+                sd1, sd2 = 2**0.5 * w1 / abs(rng.normal()), 2**0.5 * w2 / abs(rng.normal())
+            mu1, mu2 = rng.normal(m1, sd1 / 2**0.5), rng.normal(m2, sd2 / 2**0.5)
+        first = n[0] * np.log(sd1) + (squares[0] + n[0] * (means[0] - mu1) ** 2) / (2 * sd1**2)
+        second = n[1] * np.log(sd2) + (squares[1] + n[1] * (means[1] - mu2) ** 2) / (2 * sd2**2)
+        sums[step // (2 * steps), step % 2] += np.exp(-first - second)
+    return np.log(sums[1:])
+
+
+def two_groups(groups, low, high, floor=0.0, steps=10_000):
+    """With a floor the null has a common mean, and without one a common variance."""
+    statistics = np.array([(len(group), np.mean(group), len(group) * np.var(group)) for group in groups]).T.copy()
+    limits = float(low), float(high), float(floor)
+    return ratio_of_means(_two_groups(np.random.default_rng(0), floor > 0, *statistics, *limits, 100, steps))
