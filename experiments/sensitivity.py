@@ -1,6 +1,5 @@
 """How the Bayes factor depends on the half-width b, for one data set of each of the four constrained problems."""
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -23,8 +22,7 @@ def run() -> Output:
     for (top, bottom), (name, (problem, data)) in zip(grid.T, CASES.items(), strict=True):
         default = ipjax.bayes_factor(problem, data, target_se=0.02).constraint.b
         b = default * MULTIPLES
-        with jax.enable_x64(name == "normal variance"):  # in float32 this derivative is not finite
-            sweep = ipjax.sensitivity.derivative(problem, data, ipjax.Box(b), target_se=0.01)
+        sweep = ipjax.sensitivity.derivative(problem, data, ipjax.Box(b), target_se=0.01)
         curves = (top, sweep.log_bf10, sweep.se), (bottom, sweep.dlog_bf10_dlog_b, sweep.derivative_se)
         for axes, values, se in curves:
             axes.plot(b, values)

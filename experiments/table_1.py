@@ -28,7 +28,7 @@ def as_printed(value: float) -> str:
 
 
 def run() -> Output:
-    data = ipjax.Summary(*np.broadcast_arrays(SIZES, MEANS))
+    data = ipjax.Summary(SIZES, MEANS)
     result = ipjax.bayes_factor(ipjax.problems.exponential_mean(1.0), data, target_se=0.002)
     numbers = tidy(
         n=SIZES,

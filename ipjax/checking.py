@@ -64,7 +64,7 @@ def _faults(model: OwnModel, box: Box, key: Array, count: int) -> Iterator[str]:
                 return np.where(((support[0] <= at) & (at <= support[1])).all(0), log_density(at, values), -np.inf)
 
             if _imbalance(x, inside, 1 if whole else None) > _SIGMAS:
-                yield "the simulated training samples disagree with the likelihood (or a CDF or quantile function with the density)"
+                yield "the simulated samples disagree with the likelihood, or a CDF or quantile with its density"
         if not model.names:
             continue
 
@@ -95,15 +95,13 @@ def check_model(model: OwnModel | Problem, box: Box, *, key: Any = None) -> str:
 
     It raises `ModelError`, naming each mistake that it finds, and otherwise says what it checked.
     """
-    models = {"the model": model}
+    models: dict[str, Any] = {"the model": model}
+    center = 0.0
     if isinstance(model, Problem):
-        models, box = (
-            {"the null": model.pair.null, "the alternative": model.pair.alternative},
-            model.complete(box, None),
-        )  # type: ignore[assignment,dict-item]
+        models, center = {"the null": model.pair.null, "the alternative": model.pair.alternative}, model.center or 0.0
     if not isinstance(box, Box) or box.shape or is_traced(box):
         raise TypeError("check_model needs one concrete Box")
-    box, faults, notes = box if box.center is not None else Box(box.b, 0.0), [], []
+    box, faults, notes = box if box.center is not None else Box(box.b, center), [], []
     for name, one in models.items():
         if not isinstance(one, OwnModel):
             raise TypeError("check_model takes a model from one of the ipjax.model_from_ functions, or a pair of them")

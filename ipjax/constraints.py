@@ -4,7 +4,6 @@ import abc
 import functools
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,8 @@ from ipjax.data import Spread, Summary, batch_shape, is_constant, pool, refuse, 
 from ipjax.families import Family, as_family
 from ipjax.numerics import noise, separated
 from ipjax.numerics.lanes import once, row_sum
-from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, replace
+from ipjax.numerics.modules import Module, replace
+from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
 from ipjax.numerics.truncated import Truncation
 
 
@@ -49,7 +49,7 @@ class Frame(NamedTuple):
         return np.float64(1) if value is self.unit else value / self.unit
 
 
-class Constraint(eqx.Module):
+class Constraint(Module):
     """A set of training samples. Array fields are a batch of sets."""
 
     @abc.abstractmethod
@@ -90,12 +90,12 @@ class Box(Constraint):
     """[center - b, center + b] in every coordinate. With no centre, the problem's default centre is used."""
 
     b: Array
-    center: Array | None
+    center: Array  # None until the problem fills in its default
 
     def __init__(self, b: Any, center: Any = None) -> None:
         self.b = as_finite(b, "the box's half-width b", positive=True)
         self.center = None if center is None else as_finite(center, "the box's center")
-        batch_shape(b=np.shape(self.b), center=np.shape(self.center) if center is not None else ())
+        batch_shape(b=np.shape(self.b), center=np.shape(self.center))
 
     @staticmethod
     def around(data: Any) -> "Box":

@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import numpy as np
 
+from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array, as_finite, as_real, is_traced, namespace
 
 MOST_OBSERVATIONS = 10**12
 _ROUNDING = 2 * np.finfo(float).eps
 
 
-class Summary(eqx.Module):
+class Summary(Module):
     """A sample's size, mean and standard deviation (with n - 1). Arrays are a batch of samples."""
 
     n: Array

@@ -89,7 +89,7 @@ class Task(NamedTuple):
         depths = job.depths() if self.estimator == "two-sided" and goal.steps is None else np.zeros(len(job.data_set))
         rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
         method = budget.method_for(self.estimator, request.problem.pair, goal)
-        x64 = jax.config.jax_enable_x64 or bool(jobs.beyond_float32(job, self.estimator).any())
+        x64 = tracing.x64_enabled() or bool(jobs.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
             run = Run(
                 method, goal, self.key, request.direction, self.remedy is None, request.store or _RECENT, progress
@@ -188,7 +188,7 @@ def _solve_traced(task: Task) -> Outcome:
             work, method = (job.kernels, depth, job.rows, job.bulk), budget.method_for(estimator, problem.pair, goal)
             outcome = traced.estimate(method, goal, request.direction, work, job.data_set, key, request.prior)
             # A trace cannot switch to float64 as a concrete call does, so it says where float32 falls short.
-            blurred = jobs.beyond_float32(job, estimator, patience=30) & (not jax.config.jax_enable_x64)
+            blurred = jobs.beyond_float32(job, estimator, patience=30) & (not tracing.x64_enabled())
             unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
             outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
         outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome))

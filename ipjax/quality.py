@@ -69,7 +69,8 @@ def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[
     if not diagnostics.settled:
         figures = f"nested R-hat {diagnostics.rhat:.3f}, drift {diagnostics.drift:.1f} times the tolerance"
         found.append(
-            f"the chains have not settled ({figures}), so the burn-in is too short, or a scale slides toward zero and needs a SpreadBox; try a narrower box, or {more}"
+            f"the chains have not settled ({figures}), so the burn-in is too short, or a scale slides toward zero "
+            f"and needs a SpreadBox; try a narrower box, or {more}"
         )
     if diagnostics.unresolved == 2:
         found.append("float32 is too coarse for these data and this box; call outside the trace, or enable x64")

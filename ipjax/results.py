@@ -4,14 +4,14 @@ import math
 import warnings
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from ipjax import quality
 from ipjax.constraints import Box, Constraint
+from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import take
-from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, replace
+from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,7 @@ def table_of(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
 
 
-class Result(eqx.Module):
+class Result(Module):
     """A Bayes factor of the alternative against the null. Logs are natural."""
 
     log_bf10: Array
@@ -67,9 +67,9 @@ class Result(eqx.Module):
     n: Array
     constraint: Constraint
     key_data: Array
-    estimator: str = eqx.field(static=True)
-    wording: Wording = eqx.field(static=True)
-    remedy: str | None = eqx.field(static=True)
+    estimator: str = field(static=True)
+    wording: Wording = field(static=True)
+    remedy: str | None = field(static=True)
 
     shared_fields: ClassVar[tuple[str, ...]] = "key_data", "estimator", "wording", "remedy"
 

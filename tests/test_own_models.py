@@ -251,4 +251,5 @@ def test_bad_pairs_are_refused():
 
 
 def test_an_equal_model_built_again_is_the_same_model():
-    assert own.from_density("normal").pair == own.from_density("normal").pair != own.from_density("Cauchy").pair
+    first, again, other = (jax.tree.structure(own.from_density(name)) for name in ("normal", "normal", "Cauchy"))
+    assert first == again != other

@@ -1,7 +1,6 @@
 import io
 import math
 
-import equinox as eqx
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -9,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ipjax
 from ipjax import plots
+from ipjax.numerics.modules import replace
 
 X = np.array([0.9, 1.7, -0.4, 2.2, 1.1, 0.3, 1.6, 0.8])
 Y = np.array([-1.1, 0.9, 0.4, -0.2, 1.3, -0.7])
@@ -122,7 +122,7 @@ def test_anova_names_each_group_in_the_legend():
 def test_sensitivity_draws_the_report_and_marks_unreliable_points():
     report = ipjax.sensitivity.report(ipjax.problems.normal_mean(), X)
     b = report.sweep.constraint.b
-    doubted = eqx.tree_at(lambda sweep: sweep.reliable, report.sweep, b < b[-3])
+    doubted = replace(report.sweep, reliable=b < b[-3])
     top, bottom = drawn(plots.sensitivity, ipjax.sensitivity.Report(doubted, report.at_default, 3.0), 2)
     assert_array_equal(line(top, "estimate"), [b, report.sweep.log_bf10])
     assert_array_equal(line(bottom, "estimate"), [b, report.sweep.dlog_bf10_dlog_b])

@@ -2,7 +2,6 @@
 
 import abc
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -13,10 +12,11 @@ from ipjax.estimators.sums import Sums
 from ipjax.models.protocol import Model, Nodes, Pair, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array
 
 
-class Average(eqx.Module):
+class Average(Module):
     row: Row
     bulk: Bulk
 

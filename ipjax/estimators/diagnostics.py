@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 def mixing(moments: Array) -> tuple[Array, Array]:
-    """Nested R-hat (Margossian and others, 2024), and the drift, from `Ensemble.moments`."""
+    """Nested R-hat (Margossian and others), and the drift, from `Ensemble.moments`."""
     xp, replicates = namespace(moments), len(moments)
     whole = moments.sum(1)
     mean, square = whole[:, 1] / whole[:, 0], whole[:, 2] / whole[:, 0]

@@ -12,7 +12,8 @@ from ipjax.estimators.row import Bulk, Kernel
 from ipjax.estimators.stages import CHAINLESS
 from ipjax.models.protocol import Theta
 from ipjax.numerics import noise
-from ipjax.numerics.tracing import Array, PyTree, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array, PyTree
 
 _FIRST_COUNTER = np.uint32(2**30)  # apart from the noise of the chain and of the integration
 _POSTERIOR_POINTS = 2048

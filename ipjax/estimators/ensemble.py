@@ -10,6 +10,7 @@ from ipjax import chain
 from ipjax.constraints import Constraint
 from ipjax.estimators import splitting
 from ipjax.estimators.averages import Average
+from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Tabulation
 from ipjax.models.protocol import Pair, Theta
@@ -17,7 +18,7 @@ from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, PyTree
 
-Tally = Tabulation | Average
+Tally = Tabulation | Average | Relay
 REPLICATES = 32
 BLOCK = 16  # steps whose shifts come from one call of the generator
 _MONITOR_EVERY = 4
@@ -30,6 +31,7 @@ class Ensemble(NamedTuple):
     weight: Array  # sums to 1 in each replicate
     total: PyTree  # what the tally has gathered
     moments: Array  # (halves of the kept steps, powers 0 to 2, monitors)
+    paths: PyTree = None  # a relay's filter
 
 
 class Span(NamedTuple):
@@ -62,6 +64,7 @@ def start(kernel: Kernel, tally: Tally, key: Array, which: Array, replicates: in
             weight / weight.sum(),
             tally.empty(),
             jnp.zeros((2, 3, 3)),
+            tally.unfilled(weight) if isinstance(tally, Relay) else None,
         )
 
     return jax.vmap(one)(noise.shifts(key, np.uint32(2**32 - 1), replicates, 2)[which], offset, dispersal)
@@ -95,11 +98,18 @@ def advance(
     chain_noise = sum(chain.noise_sizes(pair))
     dimensions = chain_noise + tally.noise_size
 
-    def move(theta0: Theta, weight: Array, total: PyTree, shift: Array, replicate: Array) -> tuple[Theta, PyTree]:
+    def move(state: Ensemble, shift: Array, replicate: Array, kept: Array) -> PyTree:
+        theta0, weight, total, _, paths = state
         u = noise.uniforms(shift[1:], lanes, weight.dtype)
         u = pair.own_designs(u, slice(chain_noise - 2, chain_noise), replicate, replicates)
-        step = chain.transition(pair, constraint, theta0, u)
-        return step.theta0, tally.add(total, pair, constraint, step, u, weight)
+        if isinstance(tally, Tabulation) and tally.grid.chart.degrees >= splitting.LEANING_DEGREES:
+            step, factor = splitting.leaning(pair, constraint, tally.grid, theta0, u)
+            weight = weight * factor / (weight * factor).sum()
+        else:
+            step = chain.transition(pair, constraint, theta0, u)
+        if isinstance(tally, Relay):
+            return step.theta0, weight, *tally.gather(total, paths, step, u, weight * kept)
+        return step.theta0, weight, tally.add(total, pair, constraint, step, u, weight * kept), None
 
     def split(theta0: Theta, weight: Array, shift: Array) -> tuple[Theta, Array]:
         assert isinstance(tally, Tabulation)
@@ -107,12 +117,12 @@ def advance(
         return splitting.resample(theta0, weight, below_bulk, tally.grid.depth, (shift[0] >> 8) * 2.0**-24)
 
     def monitor(moments: Array, theta0: Theta, weight: Array, half: Array) -> Array:
-        now = jax.vmap(lambda *lanes: _moments(pair, tally, *lanes))(jax.lax.stop_gradient(theta0), weight)
+        now = jax.vmap(lambda *lanes: _moments(pair, tally, *lanes))(*jax.lax.stop_gradient((theta0, weight)))
         return moments + jnp.where(np.arange(2)[:, None, None] == half, now[:, None], 0)
 
     def one_step(number: Array, state: Ensemble, shifts: Array) -> Ensemble:
-        shift, weight, kept = shifts[number % BLOCK], state.weight, number >= span.keep
-        theta0, total = jax.vmap(move)(state.theta0, weight * kept, state.total, shift, which)
+        shift, kept = shifts[number % BLOCK], number >= span.keep
+        theta0, weight, total, paths = jax.vmap(move, (0, 0, 0, None))(state, shift, which, kept)
         due = kept & (((number - span.keep) % _MONITOR_EVERY == 0) | (number == span.middle))
         moments = jax.lax.cond(
             due, monitor, lambda *same: same[0], state.moments, theta0, weight, number >= span.middle
@@ -120,7 +130,7 @@ def advance(
         if isinstance(tally, Tabulation) and not tally.grid.chart.bounded and lanes % splitting.STRATA == 0:
             splits = tally.grid.depth > 0
             theta0, weight = jax.lax.cond(splits, jax.vmap(split), lambda *same: same[:2], theta0, weight, shift)
-        return Ensemble(theta0, weight, total, moments)
+        return Ensemble(theta0, weight, total, moments, paths)
 
     empty = jax.vmap(lambda _: tally.empty())(state.weight)
 
@@ -128,10 +138,14 @@ def advance(
         shifts = noise.shifts(key, block, BLOCK * replicates, dimensions + 1).reshape(BLOCK, replicates, -1)[:, which]
         first, last = jnp.maximum(block * BLOCK, span.start), jnp.minimum((block + 1) * BLOCK, span.stop)
         # Gathering a block apart from the total keeps float32 sums accurate over long runs.
-        end = jax.lax.fori_loop(first, last, lambda *now: one_step(*now, shifts), state._replace(total=empty))
+        end = jax.lax.fori_loop(
+            first, last, lambda number, now: one_step(number, now, shifts), state._replace(total=empty)
+        )
         return end._replace(total=tally.merge(state.total, end.total))
 
     # A span that starts in the burn-in forgets whatever was gathered before.
-    total, moments = jax.tree.map(lambda old, none: jnp.where(span.start > span.keep, old, none), state[2:], (empty, 0))
+    total, moments = jax.tree.map(
+        lambda old, none: jnp.where(span.start > span.keep, old, none), state[2:4], (empty, 0)
+    )
     state = state._replace(total=total, moments=moments)
     return jax.lax.fori_loop(span.start // BLOCK, -(-span.stop // BLOCK), one_block, state)

@@ -122,7 +122,7 @@ class Group:
         if self.averages:
             sums, covered = Sums(*np.array([stage.state[0].total for stage in stages], float).swapaxes(0, 1)), 1
             if self.run.direction:
-                slopes = np.array([stage.state[1].total.total for stage in stages], float)  # type: ignore[union-attr]
+                slopes = np.array([stage.state[1].total.total for stage in stages], np.float64)  # type: ignore[union-attr]
         else:
             total, squares, largest, slope, flags = np.moveaxis(self._integrate(stages, int(plan.blocks)), 2, 0)
             sums = Sums(np.logaddexp.reduce(total, 1), np.logaddexp.reduce(squares, 1), largest.max(1))

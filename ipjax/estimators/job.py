@@ -90,8 +90,8 @@ def standardise(
     if estimator == "ergodic":
         log_default_bf, error, bulk = xp.zeros_like(error), xp.zeros_like(error), Bulk(data.sample)
     kernels = kernels_for(problem, constraint, box, shape)
-    per_row = take((log_default_bf, error), data_set)
-    return Job(shape, rows, kernels, bulk, data_set, *per_row, null.scale[data_set] / rows.box.unit)
+    relative_scale = null.scale[data_set] / rows.box.unit
+    return Job(shape, rows, kernels, bulk, data_set, log_default_bf[data_set], error[data_set], relative_scale)
 
 
 def check_width(job: Job) -> None:

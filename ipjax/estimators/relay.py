@@ -15,7 +15,6 @@ short: once the burn-in has filled the filter, one step's terms estimate the who
 import math
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -25,6 +24,7 @@ from ipjax.estimators.sums import Sums
 from ipjax.models.protocol import Model, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array
 
 _HANDOVER = 500  # the chain takes densities up to about this many times the box's uniform one
@@ -62,7 +62,7 @@ def _resample(samples: _Samples, count: int, u: Array) -> _Samples:
     return jax.tree.map(lambda leaf: once(leaf[..., parent]), samples)
 
 
-class Relay(eqx.Module):
+class Relay(Module):
     row: Row
     bulk: Bulk
 

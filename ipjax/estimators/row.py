@@ -6,7 +6,8 @@ import jax.numpy as jnp
 
 from ipjax.constraints import Box, Constraint, Frame
 from ipjax.models.protocol import Data, Nodes, Pair, Sample
-from ipjax.numerics.tracing import Array, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array
 
 Direction = Literal["b", "center"]  # of a derivative: in log b, or in the centre measured in half-widths
 

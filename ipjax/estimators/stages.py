@@ -1,6 +1,6 @@
 """The stages of the pipeline as pure functions: simulate, compress, evaluate."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +8,14 @@ import numpy as np
 
 from ipjax.estimators import ensemble, two_sided
 from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle, RaoBlackwell
+from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel, Row, data_of
 from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Grid, Table, Tabulation
 from ipjax.models.protocol import Charted
 from ipjax.numerics import noise
-from ipjax.numerics.tracing import Array, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array
 
 Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "rao-blackwell", "ergodic", "idle"]
 AVERAGES: dict[str, type[Average]] = {"ergodic": Ergodic, "rao-blackwell": RaoBlackwell, "bridge": Bridge, "idle": Idle}
@@ -35,7 +37,9 @@ class Method(NamedTuple):
         return self.replicates * self.lanes
 
 
-def tally_for(method: Method, kernel: Kernel, depth: Array, row: Row | None, bulk: Bulk) -> ensemble.Tally:
+def tally_for(method: Method, kernel: Kernel, depth: Array, row: Any, bulk: Bulk) -> ensemble.Tally:
+    if method.estimator == "bridge" and kernel.pair.relayed:
+        return Relay(row, bulk)
     if method.estimator in AVERAGES:
         return AVERAGES[method.estimator](row, bulk)
     null = kernel.pair.null
@@ -45,6 +49,7 @@ def tally_for(method: Method, kernel: Kernel, depth: Array, row: Row | None, bul
 
 def compress(method: Method, kernel: Kernel, depth: Array, bins: Array) -> Table:
     tally = tally_for(method, kernel, depth, None, Bulk())
+    assert isinstance(tally, Tabulation) and isinstance(kernel.pair.null, Charted)
     return Table.from_tally(kernel.pair.null, tally.grid, bins)
 
 

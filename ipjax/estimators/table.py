@@ -7,7 +7,6 @@ the logarithm, which is nearly straight where the nodes are sparse.
 
 import functools
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
@@ -16,15 +15,16 @@ from ipjax.constraints import Constraint, Frame
 from ipjax.models.protocol import Chart, Charted, Pair, Theta
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.modules import Module, field
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.numerics.truncated import truncated_normal
 
 
-class Grid(eqx.Module):
+class Grid(Module):
     """Nodes in log scale, in the frame of the box: dense at the bulk of the prior, and sparse far from it."""
 
-    chart: Chart = eqx.field(static=True)
-    refinement: int = eqx.field(static=True)
+    chart: Chart = field(static=True)
+    refinement: int = field(static=True)
     bulk: Array
     depth: Array
 
@@ -78,7 +78,7 @@ def _projection(knots: int) -> np.ndarray:
     return np.linalg.inv(basis * np.sin(angle) * np.pi / 4000 @ basis.T)
 
 
-class Tabulation(eqx.Module):
+class Tabulation(Module):
     """The tally that builds the table."""
 
     grid: Grid
@@ -108,7 +108,7 @@ class Tabulation(eqx.Module):
         return first + second
 
 
-class Table(eqx.Module):
+class Table(Module):
     """A density as a smooth envelope that all replicates share, times each replicate's own spline."""
 
     grid: Grid
@@ -141,8 +141,7 @@ class Table(eqx.Module):
         loc, log_scale = null.coordinates(theta)
         log_scale, (lowest, highest) = log_scale - jnp.log(box.unit), grid.nodes()[np.array([0, -1])]
         inside = jnp.clip(log_scale, lowest, highest)
-        upper_slope = grid.chart.rarity if grid.chart.bounded else grid.chart.degrees
-        log_density = (log_scale - inside) * jnp.where(log_scale > highest, -upper_slope, grid.chart.rarity)
+        log_density = (log_scale - inside) * jnp.where(log_scale > highest, -grid.chart.upper_rate, grid.chart.rarity)
         position = once(grid.position(inside))
         log_density += splines.combine(functools.partial(splines.lookup, self.envelope), position, grid.knots)
 

@@ -25,7 +25,7 @@ def estimate(
     key: Array,
     prior: PyTree = None,
 ) -> Outcome:
-    """The kernels have a leading axis of rows, or of one if all rows share a chain. `prior` stands in for that chain."""
+    """The kernels have a leading axis of rows, or of one if all rows share a chain, which `prior` replaces."""
     (kernels, depth, rows, bulk), prior = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (work, prior))
     plan = budget.fixed(method, kernels.pair, goal, depth)
     averages, shared = method.estimator in stages.AVERAGES, len(jax.tree.leaves(kernels)[0]) == 1
@@ -60,8 +60,8 @@ def estimate(
         return jax.lax.map(one, np.arange(len(data_set)), batch_size=at_once)
 
     if direction is None:
-        (sums, *checks), slopes = every_row(), None
+        (sums, rhat, drift, covered), slopes = every_row(), None
     else:
-        (sums, *checks), tangents = jax.jvp(every_row, (0.0,), (1.0,))
+        (sums, rhat, drift, covered), tangents = jax.jvp(every_row, (0.0,), (1.0,))
         slopes = tangents[0].total
-    return diagnostics.conclude(sums, slopes, *checks, budget.effort(method, plan))
+    return diagnostics.conclude(sums, slopes, rhat, drift, covered, budget.effort(method, plan))

@@ -5,8 +5,8 @@ With π₀ the null's integral prior, and both marginals divided by their values
     m₀ = E[π₀(θ₀)],   θ₀ from the data's posterior under the null
     m₁ = E[∬ f₁(x | θ₁) / m₁ᴺ(x) · f₀(x | θ₀) / P₀(θ₀) · π₀(θ₀) dx dθ₀],   θ₁ from that under the alternative
 
-The pair (x, θ₀) is drawn in two ways, weighted by the balance heuristic (Veach and Guibas, 1995). Drawing x from the
-alternative finds data that lie far from the chain. Drawing it from the null finds the samples that the
+The pair (x, θ₀) is drawn in two ways, weighted by the balance heuristic of multiple importance sampling. Drawing x
+from the alternative finds data that lie far from the chain. Drawing it from the null finds the samples that the
 alternative seldom gives: tight ones among many groups, or ones far below the data's scale.
 """
 
@@ -36,8 +36,9 @@ class _Proposal:
         data_scale = null.data_scale(data_of(row, bulk), bulk.null_nodes)
         self.null, self.located = null, table.grid.chart.located
         self.log_scale = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) - 0.2
-        self.log_scale_width = 0.85 * table.grid.chart.degrees**-0.5
-        self.loc, self.loc_width = 0.0, 0.8 * null.size**-0.5 * data_scale
+        # Its upper tail must be heavier than the prior's, or the weights have no variance.
+        self.log_scale_width = max(0.85 * table.grid.chart.degrees**-0.5, 1.3 / table.grid.chart.upper_rate)
+        self.loc, self.loc_width = jnp.zeros(()), 0.8 * null.size**-0.5 * data_scale
         if isinstance(row.constraint, Box):
             self.loc = jnp.clip(0, row.box.origin - row.box.unit, row.box.origin + row.box.unit)
             self.loc_width = jnp.minimum(self.loc_width, 0.4 * row.box.unit)

@@ -16,7 +16,8 @@ from ipjax.everyday import samples as read
 from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
 from ipjax.models.problem import Problem
-from ipjax.numerics.tracing import Array, as_finite, is_traced, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array, as_finite, is_traced
 from ipjax.results import Wording
 
 

@@ -5,7 +5,8 @@ from typing import Any
 from ipjax import inference, problems
 from ipjax.everyday import formulas
 from ipjax.everyday.result import Comparison
-from ipjax.numerics.tracing import Array, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array
 
 
 class LinearComparison(Comparison):

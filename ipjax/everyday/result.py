@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 
 from ipjax import posteriors
 from ipjax.data import Summary
 from ipjax.models.problem import Problem
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array
 from ipjax.results import Result
 
@@ -19,9 +19,9 @@ class Comparison(Result):
     shift: Array  # subtracted from the first of two groups, for a null difference other than zero
     dropped: Array  # missing values, or pairs with one
     magnitude: Array  # of the values that paired differences came from, which sets their rounding
-    labels: tuple[str, ...] = eqx.field(static=True)
-    paired: bool = eqx.field(static=True)
-    chosen_box: bool = eqx.field(static=True)  # False if the constraint is the default
+    labels: tuple[str, ...] = field(static=True)
+    paired: bool = field(static=True)
+    chosen_box: bool = field(static=True)  # False if the constraint is the default
 
     shared_fields = (
         *Result.shared_fields,

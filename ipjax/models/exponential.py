@@ -10,7 +10,8 @@ from ipjax.constraints import Constraint, Frame, Law
 from ipjax.families import Exponential
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.models.protocol import Chart, Charted, Data, Fit, Nodes, Observed, Theta, closed_form_fit
-from ipjax.numerics.tracing import Array, namespace, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array, namespace
 
 _DEGREES = 2  # one exponential value is a gamma variable of shape 1
 
@@ -43,7 +44,7 @@ class ExponentialModel(Charted):
         return Law(Exponential(), 1, theta.loc, theta.scale)
 
     def _total(self, x: Array) -> Array:
-        return jnp.maximum(x[0] - self.loc, jnp.finfo(x.dtype).tiny ** 0.6)
+        return jnp.maximum(x[0] - self.loc, jnp.finfo(x.dtype).tiny ** 0.42)
 
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
         return self._theta(*self.scale.posterior(u, self._total(x), _DEGREES))
@@ -75,8 +76,8 @@ class ExponentialModel(Charted):
         spread = checked.spread_of(raw, needs_sd=False)
         checked.refuse(spread.lowest < 0, "exponential data cannot be negative, and these are")
         checked.refuse(spread.mean == 0, "exponential data cannot all be zero")
-        counts = namespace(spread).broadcast_arrays(spread.n, spread.mean)[0][..., None]
-        return Observed(Frame(np.float64(0), spread.mean), Data(counts, np.ones(counts.shape)), spread)
+        n, mean = namespace(spread).broadcast_arrays(spread.n, spread.mean)
+        return Observed(Frame(np.float64(0), mean[()]), Data(n[..., None], np.ones((*n.shape, 1))), spread)
 
     def _given(self, data: Data) -> DataScale:
         """In the data's frame their mean is 1."""

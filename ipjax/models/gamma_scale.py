@@ -7,14 +7,14 @@ where σ is restricted to one side of a boundary. A restricted scale's training 
 import math
 from typing import Literal, NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from ipjax.constraints import Frame
 from ipjax.numerics import noise, quadrature, special
 from ipjax.numerics.lanes import once
-from ipjax.numerics.tracing import Array, namespace, replace
+from ipjax.numerics.modules import Module, field, replace
+from ipjax.numerics.tracing import Array, namespace
 
 
 class Scales(NamedTuple):
@@ -22,9 +22,9 @@ class Scales(NamedTuple):
     unbounded: Array | None  # v with σ^-power = boundary^-power + v^-power, for a scale below its boundary
 
 
-class GammaScale(eqx.Module):
-    power: int = eqx.field(static=True)
-    side: Literal["any", "below", "above"] = eqx.field(static=True, default="any")
+class GammaScale(Module):
+    power: int = field(static=True)
+    side: Literal["any", "below", "above"] = field(static=True, default="any")
     boundary: Array = None  # None where the side is "any"
 
     def in_frame(self, frame: Frame) -> Self:

@@ -9,7 +9,6 @@ import functools
 import hashlib
 from typing import Any, Self
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
@@ -22,6 +21,7 @@ from ipjax.models.protocol import Chart, Data, Nodes, Observed, Theta
 from ipjax.models.training_sets import TrainingSets
 from ipjax.numerics import least_squares, noise
 from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.modules import field
 from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array, namespace
 
@@ -67,8 +67,8 @@ class Designs:
 class ResponseModel(NormalModel):
     """A model that reads a response. As it stands it has no predictors: its design is empty, or a constant."""
 
-    designs: Designs = eqx.field(static=True, kw_only=True)
-    which: int = eqx.field(static=True, kw_only=True)  # its place in the pair
+    designs: Designs = field(static=True, kw_only=True)
+    which: int = field(static=True, kw_only=True)  # its place in the pair
 
     @property
     def matrix(self) -> DesignMatrix:

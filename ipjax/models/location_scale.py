@@ -3,7 +3,6 @@
 import math
 from typing import Any, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +14,8 @@ from ipjax.models.numerical_posterior import NumericalPosterior
 from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Chart, Charted, Data, Observed, Sample, Theta
 from ipjax.numerics import quadrature, special
 from ipjax.numerics.lanes import once, row_sum
-from ipjax.numerics.tracing import Array, is_traced, namespace, replace
+from ipjax.numerics.modules import field, replace
+from ipjax.numerics.tracing import Array, is_traced, namespace
 
 
 def _apart(distance: Array) -> Array:
@@ -33,9 +33,9 @@ def _padded(values: Array) -> Sample:
 class LocationScaleModel(NumericalPosterior):
     """A training sample has one value for each free parameter."""
 
-    family: Family = eqx.field(static=True)
-    on_logs: bool = eqx.field(static=True, default=False)  # the family describes the logs of the data
-    mean_suffices: bool = eqx.field(static=True, default=False)  # for both models of the pair
+    family: Family = field(static=True)
+    on_logs: bool = field(static=True, default=False)  # the family describes the logs of the data
+    mean_suffices: bool = field(static=True, default=False)  # for both models of the pair
 
     @property
     def posterior_noise(self) -> int:
@@ -100,9 +100,9 @@ class LocationScaleModel(NumericalPosterior):
     def observe(self, raw: Any) -> Observed:
         if self.mean_suffices:
             spread = checked.spread_of(raw, needs_sd=False)
-            counts = namespace(spread).broadcast_arrays(spread.n, spread.mean)[0][..., None]
-            zeros = np.zeros(counts.shape)
-            return Observed(Frame(spread.mean, self.scale), Data(counts, zeros, Sample(zeros, counts)), spread)
+            n, mean = namespace(spread).broadcast_arrays(spread.n, spread.mean)
+            counts, zeros = n[..., None], np.zeros((*n.shape, 1))
+            return Observed(Frame(mean[()], self.scale), Data(counts, zeros, Sample(zeros, counts)), spread)
 
         values = checked.as_values(raw)
         xp, n = namespace(values), values.shape[-1]

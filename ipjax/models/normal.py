@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,8 +14,9 @@ from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.models.protocol import Chart, Charted, Data, Fit, Nodes, Observed, Theta, closed_form_fit
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.modules import field, replace
 from ipjax.numerics.special import LOG_SQRT_2PI
-from ipjax.numerics.tracing import Array, namespace, replace
+from ipjax.numerics.tracing import Array, namespace
 
 
 class LeastSquares(NamedTuple):
@@ -34,9 +34,9 @@ def above_rounding(total: Array, x: Array) -> Array:
 class NormalModel(Charted):
     """With several groups, a training sample has one value from each, and a second from one picked at random."""
 
-    groups: int = eqx.field(static=True)  # free means; with none, the mean is `mean`
+    groups: int = field(static=True)  # free means; with none, the mean is `mean`
     mean: Array = None
-    scale: GammaScale = eqx.field(default_factory=lambda: GammaScale(power=2))
+    scale: GammaScale = field(default_factory=lambda: GammaScale(power=2))
 
     @property
     def degrees(self) -> int:

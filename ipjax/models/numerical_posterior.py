@@ -224,10 +224,16 @@ def summarise(log_mass: Array, open_ends: bool) -> tuple[Array, Array, Array, Ar
 
     # Picking nodes a little more evenly than their shares keeps the tails, which a prior may weigh heavily.
     root = jnp.sqrt(jax.lax.stop_gradient(share).ravel())
-    chance = 0.9 * root**2 + 0.1 * root / root.sum()
+    flat = jnp.maximum(jax.lax.stop_gradient(log_mass).reshape(len(log_mass), -1), -1e30)
+    chance = 0.8 * root**2 + 0.1 * root / root.sum() + 0.1 * jax.nn.softmax(flat, axis=1).ravel() / len(flat)
     picked = jnp.searchsorted(jnp.cumsum(chance), (np.arange(NODES) + 0.5) / NODES).clip(0, chance.size - 1)
     log_weight = log_mass.ravel()[picked] - jnp.log(chance[picked]) - top
-    log_weight -= jax.nn.logsumexp(log_weight) - np.log(NODES)
+    # Every outer node is picked at least once, so each can be given its exact share.
+    outer, weight = picked // flat.shape[1], jnp.exp(log_weight)
+    factor = share.sum((1, 2)) / jnp.maximum(
+        jax.ops.segment_sum(weight, outer, len(flat)), jnp.finfo(share.dtype).tiny ** 0.4
+    )
+    log_weight = jnp.log(jnp.maximum(NODES * weight * factor[outer], jnp.finfo(share.dtype).tiny))
     return top + jnp.log(total), error, picked, log_weight
 
 

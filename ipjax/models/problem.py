@@ -2,28 +2,28 @@
 
 from typing import Any, Literal
 
-import equinox as eqx
 import jax
 import numpy as np
 
 from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained, default_half_width
 from ipjax.data import refuse
 from ipjax.models.protocol import Observed, Pair
-from ipjax.numerics.tracing import Array, is_traced, replace
+from ipjax.numerics.modules import Module, field, replace
+from ipjax.numerics.tracing import Array, is_traced
 from ipjax.results import Wording
 
 
-class Problem(eqx.Module):
+class Problem(Module):
     pair: Pair
-    wording: Wording = eqx.field(static=True)
-    needs: Literal["nothing", "box", "spread"] = eqx.field(static=True)  # the least constraint that makes it settle
+    wording: Wording = field(static=True)
+    needs: Literal["nothing", "box", "spread"] = field(static=True)  # the least constraint that makes it settle
     value: Array | None = None  # the number that the hypotheses speak of
     center: Array | None = None  # a location that the problem fixes
     unit: Array | None = None  # a scale that the problem fixes
     exact: Pair | None = None  # models whose marginals give the unconstrained Bayes factor, where it has a closed form
-    reciprocal: bool = eqx.field(static=True, default=False)  # in any set, the priors are πᴺ(θ) P(θ)
-    has_effect: bool = eqx.field(static=True, default=True)  # the hypotheses are about a parameter, not a family
-    recipe: tuple[str, tuple] | None = eqx.field(static=True, default=None)  # a built-in's name and fixed settings
+    reciprocal: bool = field(static=True, default=False)  # in any set, the priors are πᴺ(θ) P(θ)
+    has_effect: bool = field(static=True, default=True)  # the hypotheses are about a parameter, not a family
+    recipe: tuple[str, tuple] | None = field(static=True, default=None)  # a built-in's name and fixed settings
     arguments: dict[str, Array] | None = None  # and its numbers, so that a file can name it
 
     @property

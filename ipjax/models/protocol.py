@@ -9,15 +9,15 @@ import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
 from ipjax.constraints import Constraint, Frame, Law
 from ipjax.data import Spread
 from ipjax.numerics import noise
+from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import in_chunks
-from ipjax.numerics.tracing import Array, replace
+from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import Truncation
 
 MOST_RAW_OBSERVATIONS = 2 * 10**7
@@ -90,8 +90,8 @@ class Fit(NamedTuple):
     nodes: Nodes | None = None
 
 
-class Model(eqx.Module):
-    size: int = eqx.field(static=True)  # of a training sample
+class Model(Module):
+    size: int = field(static=True)  # of a training sample
 
     @property
     @abc.abstractmethod
@@ -192,6 +192,10 @@ class Model(eqx.Module):
         """One location and one log scale, both free to range over the real line."""
         return theta.loc[0], jnp.log(theta.scale if theta.unbounded is None else theta.unbounded)
 
+    def widened_posterior(self, u: Array, x: Array, design: Array, reach: Array) -> tuple[Theta, Array]:
+        """As `posterior`, in the data's frame, with a log weight; scales up to `reach` may be drawn more often."""
+        return self.posterior(u, x, design), 0.0
+
     def into_tails(self, u: Array) -> tuple[Array, Array]:
         """A training sample's noise, bent toward heavy tails that carry much of a marginal, and its log weight."""
         return u, 0.0
@@ -211,10 +215,15 @@ class Model(eqx.Module):
 class Chart(NamedTuple):
     """The shape of a null model's integral prior, as far as it is known before simulating."""
 
-    degrees: int  # the density of log scale falls at this rate above its bulk
-    rarity: float  # and at about this rate below it
+    degrees: int  # of freedom for the scale, in a training sample
+    rarity: float  # about the rate at which the density of log scale falls below its bulk
     bounded: bool  # the scale has an upper limit
     located: bool  # the location is free, and normal given the training sample's mean
+
+    @property
+    def upper_rate(self) -> float:
+        """The rate at which it falls above."""
+        return self.rarity if self.bounded else self.degrees
 
 
 class Charted(Model):
@@ -250,14 +259,15 @@ class Charted(Model):
         return jnp.zeros_like(theta.scale)
 
 
-class Pair(eqx.Module):
+class Pair(Module):
     """Two models and the design of their training sample: all that the chain sees."""
 
     null: Model
     alternative: Model
-    random_design: bool = eqx.field(static=True, default=False)
-    pooled: bool = eqx.field(static=True, default=False)  # designs come from a random pool, drawn beforehand
-    standardised: bool = eqx.field(static=True, default=True)  # False for models that know only the user's units
+    random_design: bool = field(static=True, default=False)
+    pooled: bool = field(static=True, default=False)  # designs come from a random pool, drawn beforehand
+    relayed: bool = field(static=True, default=False)  # the bridge goes in several legs
+    standardised: bool = field(static=True, default=True)  # False for models that know only the user's units
 
     def in_frame(self, frame: Frame) -> "Pair":
         return replace(self, null=self.null.in_frame(frame), alternative=self.alternative.in_frame(frame))

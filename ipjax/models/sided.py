@@ -2,7 +2,6 @@
 
 import math
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -11,6 +10,7 @@ from ipjax.models.normal import NormalModel
 from ipjax.models.protocol import Data, Nodes, Theta
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import truncated_normal
 
@@ -18,7 +18,7 @@ from ipjax.numerics.truncated import truncated_normal
 class SidedNormalModel(NormalModel):
     """The contrast, side * (μ - mean) for one group and side * (μ₁ - μ₂) for two, is positive."""
 
-    side: int = eqx.field(static=True, default=1)
+    side: int = field(static=True, default=1)
 
     @property
     def chart(self) -> None:

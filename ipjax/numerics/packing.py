@@ -65,7 +65,7 @@ def concatenate(trees: list[PyTree]) -> PyTree:
 
 
 def in_chunks(function: Callable[..., PyTree], rows: PyTree, largest: int) -> PyTree:
-    """Apply a jitted, vmapped function in float64, on a few fixed batch sizes, so memory and compilation are bounded."""
+    """Apply a batched function in float64, on a few fixed batch sizes, so memory and compilation are bounded."""
     count = len(jax.tree.leaves(rows)[0])
     if count == 1 or is_traced(rows):
         return precisely(function, *rows)

@@ -20,6 +20,10 @@ def namespace(*trees: PyTree) -> Any:
     return jnp if is_traced(*trees) else np
 
 
+def x64_enabled() -> bool:
+    return jax.dtypes.canonicalize_dtype(float) == np.float64
+
+
 def as_real(value: Any, name: str) -> Array:
     """Concrete input as NumPy float64, and traced input in the caller's precision."""
     if isinstance(value, jax.core.Tracer) or (isinstance(value, list | tuple) and is_traced(value[:1], value[-1:])):
@@ -30,7 +34,7 @@ def as_real(value: Any, name: str) -> Array:
         if getattr(getattr(value, "dtype", None), "kind", "f") in "mM":
             raise TypeError("it holds dates or durations")
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(np.float64).filled(np.nan)
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         return np.asarray(value, dtype=np.float64)[()]
     except jax.errors.TracerArrayConversionError:
         return jnp.asarray(value, dtype=float)
@@ -47,13 +51,6 @@ def as_finite(value: Any, name: str, *, positive: bool = False) -> Array:
             culprit = np.asarray(value)[~valid].flat[0]
             raise ValueError(f"{name} must be {'positive and ' if positive else ''}finite, but it holds {culprit:g}")
     return value
-
-
-def replace(module: Any, **fields: Any) -> Any:
-    """A copy of a module with other values, which are not checked again."""
-    copy = object.__new__(type(module))
-    copy.__dict__.update(module.__dict__, **fields)
-    return copy
 
 
 def precisely(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:

@@ -11,8 +11,8 @@ from ipjax.problems.family_pairs import (
     point_null,
     scale_pair,
 )
-from ipjax.problems.own import pair
 from ipjax.problems.linear import linear_models
+from ipjax.problems.own import pair
 from ipjax.problems.parameter_tests import (
     MOST_GROUPS,
     cauchy_location,

@@ -48,7 +48,8 @@ def _reciprocal(
 ) -> Problem:
     """Two models of one kind, whose default priors are integral priors as they stand."""
     size = (loc is None) + (scale is None)
-    pair = Pair(*(LocationScaleModel(size, loc, scale, family, on_logs) for family in families))
+    null, alternative = (LocationScaleModel(size, loc, scale, family, on_logs) for family in families)
+    pair = Pair(null, alternative)
     needs: Any = "spread" if scale is None else "box"
     # Scale models give a value's sign different chances, unless both have the same mass below their location.
     same_marginals = loc is None or np.ptp([family.mass_below_zero for family in families]) < 1e-12

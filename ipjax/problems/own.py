@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,14 +14,15 @@ from ipjax.models.own.functions import FunctionModel
 from ipjax.models.own.standard import StandardModel
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Observed, Pair
-from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, precisely, replace
+from ipjax.numerics.modules import field, replace
+from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, precisely
 from ipjax.results import Wording
 
 _LANES, _NUDGE = 8192, 0.005
 
 
 class OwnProblem(Problem):
-    on_logs: bool = eqx.field(static=True, default=False)
+    on_logs: bool = field(static=True, default=False)
 
     def observe(self, raw: Any) -> Observed:
         if self.on_logs:
@@ -46,13 +46,11 @@ class OwnProblem(Problem):
             return "the data are discrete, so the Bayes factor changes with b in steps; sweep b to see them"
         if any(isinstance(model, FunctionModel) for model in models):
             # Any box that the chain feels will show a jump, and under a trace the caller's is not at hand.
-            box = Box(5.0, 0.0) if is_traced(observed, self) else self.complete(Box(1.0), observed)
-            b = (
-                1.0
-                if is_traced(observed, self)
-                else 3 * np.ravel(observed.spread.rms + abs(observed.spread.mean - box.center))[0]
-            )
-            if precisely(_has_jumps, self.pair, replace(box, b=np.float64(b or 1), center=np.ravel(box.center)[0])):
+            box = Box(1.0, 0.0)
+            if not is_traced(observed, self):
+                mean, rms = np.ravel(observed.spread.mean)[0], np.ravel(observed.spread.rms)[0]
+                box = Box(3 * rms or 1.0, mean)
+            if precisely(_has_jumps, self.pair, box):
                 return (
                     "a model's draws jump as the box changes, as with rejection sampling or discrete values; "
                     "draw with box.sample or an inverse CDF, or sweep b"
@@ -62,7 +60,7 @@ class OwnProblem(Problem):
 
 @jax.jit
 def _has_jumps(pair: Pair, box: Box) -> Array:
-    """Whether a small change of b moves some training samples by far more than their derivatives say, or none at all."""
+    """Whether a small change of b moves some training samples far more than their derivatives say, or moves none."""
     keys = jax.random.split(jax.random.key(0), (6, 2, 2))
 
     def samples(b: Array) -> Array:

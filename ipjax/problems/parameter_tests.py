@@ -13,7 +13,8 @@ from ipjax.models.normal import NormalModel
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Pair
 from ipjax.models.sided import SidedNormalModel
-from ipjax.numerics.tracing import as_finite, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import as_finite
 from ipjax.problems.recipes import built_in
 from ipjax.results import Wording
 

@@ -9,7 +9,8 @@ from typing import Any, ParamSpec
 from ipjax import families
 from ipjax.families import Family, Lifetime
 from ipjax.models.problem import Problem
-from ipjax.numerics.tracing import as_real, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import as_real
 
 BUILT_IN: dict[str, Callable[..., Problem]] = {}
 _SETTINGS = "family", "null", "alternative", "groups"  # every other argument is a number

@@ -5,7 +5,8 @@ from ipjax.models.common_mean import CommonMean
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Observed, Pair
 from ipjax.models.two_variances import CommonVariance, FreeGroups
-from ipjax.numerics.tracing import namespace, replace
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import namespace
 from ipjax.problems.recipes import built_in
 from ipjax.results import Wording
 

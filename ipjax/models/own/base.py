@@ -3,18 +3,18 @@
 import abc
 from typing import Any, Self
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
 from ipjax.constraints import Frame
 from ipjax.models.protocol import MOST_RAW_OBSERVATIONS, Data, Model, Observed, Sample, Theta
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, namespace
 
 
 class OwnModel(Model):
-    names: tuple[str, ...] = eqx.field(static=True)
+    names: tuple[str, ...] = field(static=True)
 
     @abc.abstractmethod
     def log_prior(self, values: Array) -> Array | None:

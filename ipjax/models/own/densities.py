@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
@@ -14,16 +13,17 @@ from ipjax.models.own.gridded import GriddedModel, Range
 from ipjax.models.protocol import Observed, Theta
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.numerics.truncated import Truncation
 
 
 class DensityModel(GriddedModel):
-    density: Fingerprinted = eqx.field(static=True)
-    distribution: Fingerprinted = eqx.field(static=True)
-    prior: Fingerprinted = eqx.field(static=True)
-    bounds: Range = eqx.field(static=True)
-    most_values: int = eqx.field(static=True)  # of a discrete model in a box; 0 for a continuous one
+    density: Fingerprinted = field(static=True)
+    distribution: Fingerprinted = field(static=True)
+    prior: Fingerprinted = field(static=True)
+    bounds: Range = field(static=True)
+    most_values: int = field(static=True)  # of a discrete model in a box; 0 for a continuous one
 
     @property
     def support(self) -> Range:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +12,7 @@ from ipjax.models.own.base import OwnModel
 from ipjax.models.protocol import Data, Fit, Nodes, Theta, closed_form_fit
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, as_finite
 from ipjax.numerics.truncated import Truncation
 
@@ -25,12 +25,12 @@ def _keys(u: Array) -> Array:
 
 
 class FunctionModel(OwnModel):
-    initial: tuple[float, ...] = eqx.field(static=True)
-    simulate: Fingerprinted = eqx.field(static=True)
-    draw: Fingerprinted = eqx.field(static=True)
-    likelihood: Fingerprinted = eqx.field(static=True)
-    marginal: Fingerprinted | None = eqx.field(static=True)
-    prior: Fingerprinted | None = eqx.field(static=True)
+    initial: tuple[float, ...] = field(static=True)
+    simulate: Fingerprinted = field(static=True)
+    draw: Fingerprinted = field(static=True)
+    likelihood: Fingerprinted = field(static=True)
+    marginal: Fingerprinted | None = field(static=True)
+    prior: Fingerprinted | None = field(static=True)
 
     @property
     def estimators(self) -> tuple[str, ...]:
@@ -150,7 +150,8 @@ def model_from_functions(
         name: getattr(v, "shape", None) for name, v in drawing.output.items()
     } != dict.fromkeys(theta, ()):
         raise ValueError(
-            f"wrong shape: posterior must return a dict of one number for each of {list(theta)}, but it returned {drawing.output}"
+            f"wrong shape: posterior must return a dict of one number for each of {list(theta)}, "
+            f"but it returned {drawing.output}"
         )
     return FunctionModel(
         size,

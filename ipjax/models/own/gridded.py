@@ -8,7 +8,6 @@ import abc
 import math
 from typing import NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +18,9 @@ from ipjax.models.own.base import OwnModel
 from ipjax.models.protocol import Data, Fit, Nodes, Theta
 from ipjax.numerics import inversion, special
 from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import field, replace
 from ipjax.numerics.packing import in_chunks
-from ipjax.numerics.tracing import Array, replace
+from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import Truncation
 
 _ZOOMS = 14  # each can narrow the data's grid fivefold
@@ -64,7 +64,7 @@ class Range(NamedTuple):
 
 
 class GriddedModel(OwnModel):
-    ranges: tuple[Range, ...] = eqx.field(static=True)
+    ranges: tuple[Range, ...] = field(static=True)
 
     @abc.abstractmethod
     def log_density_of(self, x: Array, values: list[Array]) -> Array:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +16,7 @@ from ipjax.models.own.gridded import GriddedModel, Range
 from ipjax.models.protocol import Data, Fit, Observed, Theta
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, as_finite
 from ipjax.numerics.truncated import Truncation
 
@@ -61,7 +61,7 @@ class Distribution(Family):
 def distribution(
     log_density: Callable[..., Array], cdf: Callable[..., Array], quantile: Callable[..., Array], name: str = "custom"
 ) -> Distribution:
-    """A standard distribution on the whole real line, from JAX functions of one number. It serves wherever a family does."""
+    """A family on the whole real line, from JAX functions of one number."""
     functions = {"log_density": log_density, "cdf": cdf, "quantile": quantile}
     density, below, inverse = (
         scalar_function(function, label, np.float64(0.5)) for label, function in functions.items()
@@ -72,8 +72,8 @@ def distribution(
 class StandardModel(GriddedModel):
     """The default prior is flat in location and in log scale. Pivots replace the grids where they apply."""
 
-    family: Family = eqx.field(static=True)
-    fixed: tuple[float | None, float | None] = eqx.field(static=True)
+    family: Family = field(static=True)
+    fixed: tuple[float | None, float | None] = field(static=True)
 
     @property
     def unrestricted(self) -> bool:
