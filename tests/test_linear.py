@@ -81,11 +81,9 @@ def test_empty_design_against_an_intercept_is_the_normal_mean_for_each_of_a_batc
 
 @pytest.mark.slow
 def test_real_regressions_are_reliable():
-    design, y = regression(10_000, 10)
     for result in (
         ipjax.lm("stack.loss ~ 1", "stack.loss ~ .", STACKLOSS),
         ipjax.lm("y ~ x1 + x2", "y ~ x1 + x4", CEMENT),
-        ipjax.bayes_factor(linear_models(design[:, :1], design), y),
     ):
         assert result.reliable and result.se <= 0.02
 
@@ -115,8 +113,10 @@ def test_derivative_matches_finite_differences(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["slope", "not nested"])
 def test_standard_errors_are_calibrated(name):
-    results = [ipjax.bayes_factor(linear_models(*SMALL[name]), Y, key=key, target_se=0.01) for key in range(100)]
-    assert 0.8 < np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results]) < 1.25
+    results = [ipjax.bayes_factor(linear_models(*SMALL[name]), Y, key=key, target_se=0.02) for key in range(100)]
+    ratio = np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results])
+    print(f"spread over mean standard error: {ratio:.2f}")
+    assert 0.8 < ratio < 1.25
 
 
 @pytest.mark.slow

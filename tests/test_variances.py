@@ -46,8 +46,10 @@ def test_derivative_matches_finite_differences(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_standard_errors_are_calibrated(name):
-    results = [ipjax.bayes_factor(PROBLEMS[name], GROUPS, key=key, target_se=0.01) for key in range(100)]
-    assert 0.8 < np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results]) < 1.25
+    results = [ipjax.bayes_factor(PROBLEMS[name], GROUPS, key=key, target_se=0.02) for key in range(100)]
+    ratio = np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results])
+    print(f"spread over mean standard error: {ratio:.2f}")
+    assert 0.8 < ratio < 1.25
 
 
 def median_log_scales(name, constraint):

@@ -107,7 +107,7 @@ def _affordable_steps(method: Method, pair: Pair) -> float:
 def first_plan(method: Method, pair: Pair, goal: Goal, depth: float) -> Schedule:
     transitions = min(3e5 * (DEFAULT_SE / goal.se) ** 2, 2e6)
     kept = max(round_up(min(transitions / method.chains, _affordable_steps(method, pair) / 2)), goal.least_steps)
-    return plan_for(int(_first_burn_in(method, np.float64(depth))), kept, 1)
+    return plan_for(int(_first_burn_in(method, np.float64(depth))), kept, 2 if goal.se <= DEFAULT_SE else 1)
 
 
 def longer_burn_in(plan: Schedule, step_cost: float) -> Schedule | None:

@@ -97,10 +97,9 @@ class Relay(Module):
         return tuple(path._replace(log_weight=jnp.full_like(like, _NOTHING)) for path in paths)  # type: ignore[return-value]
 
     def _sample(self, model: Model, other: Model, paths: Paths, u: Array, design: Array) -> _Samples:
-        own = model.restrict(self.row.constraint, paths.theta, design)
-        x = own.draw(u)
+        x, design, log_mass = model.tightened_sample(self.row.constraint, paths.theta, u, design)
         log_marginal = once(model.log_marginal(x, design))
-        log_weight = once(jnp.maximum(paths.log_weight + own.log_mass - log_marginal, _NOTHING))
+        log_weight = once(jnp.maximum(paths.log_weight + log_mass - log_marginal, _NOTHING))
         # Tight samples have small weights, but the chain gives them a high density, as both default marginals do.
         return _Samples(x, design, log_weight, _PROMISE * (log_marginal + other.log_marginal(x, design)), paths.source)
 

@@ -17,6 +17,7 @@ from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array, namespace
+from ipjax.numerics.truncated import Truncation, normal_draw_about
 
 
 class LeastSquares(NamedTuple):
@@ -76,6 +77,13 @@ class NormalModel(Charted):
         if self.groups > 1:
             loc = once(jnp.concatenate([loc, row_sum(self._doubled(design) * loc)[None]]))
         return Law(Normal(), self.size, loc, theta.scale)
+
+    def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
+        general = super().restrict(constraint, theta, design)
+        if self.groups or type(constraint) is not Box:
+            return general
+        low, high = constraint.center - constraint.b, constraint.center + constraint.b
+        return general._replace(draw=lambda u: normal_draw_about(self.mean, theta.scale, low, high, u))
 
     def training_fit(self, x: Array, design: Array) -> LeastSquares:
         if self.groups > 1:

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import erfc, ndtri
 
+from ipjax.numerics.lanes import once
 from ipjax.numerics.special import LOG_SQRT_2PI, bounded_exp
 from ipjax.numerics.tracing import Array
 
@@ -72,6 +73,21 @@ def truncated_normal(loc: Array, scale: Array, low: Array, high: Array) -> Trunc
     log_far_tail = -0.5 * jnp.where(far, start, 0) ** 2 - LOG_SQRT_2PI
     mass = jnp.where(from_edge, kept * jnp.where(far, 1 / hazard, above), above - beyond)
     return Truncation(draw, jnp.log(mass) + jnp.where(far, log_far_tail, 0))
+
+
+def normal_draw_about(loc: Array, scale: Array, low: Array, high: Array, u: Array) -> Array:
+    """The draw of `truncated_normal` for one location that all lanes share.
+
+    If it is inside the interval, no digits cancel at any scale, and the plain inverse is a third of the work.
+    """
+
+    def plain() -> Array:
+        unit = 2**0.5 * scale
+        first, last = (once(jax.lax.erf((edge - loc) / unit)) for edge in (low, high))
+        limit = 1 - jnp.finfo(u.dtype).epsneg
+        return inside(loc + unit * jax.lax.erf_inv(inside(first * (1 - u) + last * u, -limit, limit)), low, high)
+
+    return jax.lax.cond((low < loc) & (loc < high), plain, lambda: truncated_normal(loc, scale, low, high).draw(u))
 
 
 def truncated_cauchy(loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
