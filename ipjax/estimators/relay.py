@@ -19,6 +19,7 @@ import jax
 import jax.numpy as jnp
 
 from ipjax.chain import Step
+from ipjax.constraints import Box
 from ipjax.estimators.row import Bulk, Row, data_of
 from ipjax.estimators.sums import Sums
 from ipjax.models.protocol import Model, Theta
@@ -62,6 +63,14 @@ def _resample(samples: _Samples, count: int, u: Array) -> _Samples:
     return jax.tree.map(lambda leaf: once(leaf[..., parent]), samples)
 
 
+@jax.custom_jvp
+def _with_slope_of(source: Array, value: Array) -> Array:
+    return value
+
+
+_with_slope_of.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
+
+
 class Relay(Module):
     row: Row
     bulk: Bulk
@@ -97,7 +106,15 @@ class Relay(Module):
         return tuple(path._replace(log_weight=jnp.full_like(like, _NOTHING)) for path in paths)  # type: ignore[return-value]
 
     def _sample(self, model: Model, other: Model, paths: Paths, u: Array, design: Array) -> _Samples:
-        x, design, log_mass = model.tightened_sample(self.row.constraint, paths.theta, u, design)
+        own = model.restrict(self.row.constraint, paths.theta, design)
+        x, log_mass = own.draw(u), own.log_mass
+        if type(self.row.constraint) is Box:
+            # A derivative along the paths would grow at every leg. So x keeps its place in the box, and its density
+            # carries the derivative instead; a floor would move against the box, so it cannot be treated this way.
+            origin, unit = self.row.box
+            held = origin + unit * jax.lax.stop_gradient((x - origin) / unit)
+            x = _with_slope_of(held, x)
+            log_mass = _with_slope_of(model.log_density(x, paths.theta, design) + model.size * jnp.log(unit), log_mass)
         log_marginal = once(model.log_marginal(x, design))
         log_weight = once(jnp.maximum(paths.log_weight + log_mass - log_marginal, _NOTHING))
         # Tight samples have small weights, but the chain gives them a high density, as both default marginals do.

@@ -15,7 +15,6 @@ import numpy as np
 from ipjax import data as checked
 from ipjax.constraints import Constraint, Frame, Law
 from ipjax.families import Normal
-from ipjax.models import tight_samples
 from ipjax.models.design_matrix import DesignMatrix
 from ipjax.models.normal import LeastSquares, NormalModel, above_rounding
 from ipjax.models.protocol import Chart, Data, Nodes, Observed, Theta
@@ -156,41 +155,22 @@ class LinearModel(ResponseModel):
     def in_basis(self, loc: Array) -> Array:
         return self._moved(loc, -1)
 
-    def _columns(self, design: Array, like: Array) -> Array:
-        """Shape (columns, size, lanes). A design with two axes holds the rows themselves."""
-        named = jnp.ndim(design) == 2
-        rows = design.astype(jnp.int32) if named else self.designs.training.rows(jnp.broadcast_to(design, like.shape))
-        return least_squares.pick(self.matrix.basis, rows, like.dtype)
-
-    def _fitted(self, theta: Theta, design: Array) -> Array:
-        loc = (self._columns(design, theta.scale) * once(self.in_basis(theta.loc))[:, None]).sum(0)
-        return once(loc if self.mean is None else loc + self.mean)
+    def _columns(self, design: Array, dtype: np.dtype) -> Array:
+        """Shape (columns, size, lanes)."""
+        return least_squares.pick(self.matrix.basis, self.designs.training.rows(design), dtype)
 
     def law(self, theta: Theta, design: Array) -> Law:
-        return Law(Normal(), self.size, self._fitted(theta, design), theta.scale)
-
-    def tightened_sample(self, constraint: Constraint, theta: Theta, u: Array, design: Array) -> tuple[Array, ...]:
-        sets = self.designs.training
-        # The candidates come with replacement, which suits long tables in which any rows have full rank.
-        if sets.sets is not None or self.size <= _LARGEST_TABULATED or 2 * sets.row_count < self.size**2:
-            return super().tightened_sample(constraint, theta, u, design)
-        words, u = tight_samples.more_noise(u, design)
-        rows = (words % np.uint32(sets.row_count)).astype(u.dtype)
-        loc = self._fitted(theta, rows.reshape(-1, rows.shape[-1]))
-        each = constraint.restrict(
-            Law(Normal(), 1, loc.reshape(1, -1), jnp.broadcast_to(theta.scale, loc.shape).ravel())
-        )
-        x = each.draw(u[2:].reshape(1, -1)).reshape(rows.shape)
-        return tight_samples.choose(rows, x, each.log_mass.reshape(rows.shape), sets.row_count, u[:2])
+        columns = self._columns(jnp.broadcast_to(design, theta.scale.shape), theta.scale.dtype)
+        loc = (columns * once(self.in_basis(theta.loc))[:, None]).sum(0)
+        return Law(Normal(), self.size, once(loc if self.mean is None else loc + self.mean), theta.scale)
 
     def _solve(self, x: Array, design: Array) -> tuple[least_squares.Solution, Array, Array]:
         """The fit about a level, that level, and half the sum of squares."""
-        level = x[0] if self.mean is None else self.mean
+        level, design = x[0] if self.mean is None else self.mean, jnp.broadcast_to(design, x.shape[1:])
         if self.designs.factored:
-            place = self.designs.training.place(jnp.broadcast_to(design, x.shape[1:]))
-            fit = self.designs.factored[self.which].solve(place, x - level)
+            fit = self.designs.factored[self.which].solve(self.designs.training.place(design), x - level)
         else:
-            fit = least_squares.by_gram_schmidt(self._columns(design, x[0]), x - level)
+            fit = least_squares.by_gram_schmidt(self._columns(design, x.dtype), x - level)
         return fit, level, above_rounding(fit.squares / 2, x)
 
     def _given(self, scale: Array, u: Array, fit: least_squares.Solution, level: Array) -> Theta:

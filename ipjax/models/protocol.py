@@ -192,11 +192,6 @@ class Model(Module):
         """One location and one log scale, both free to range over the real line."""
         return theta.loc[0], jnp.log(theta.scale if theta.unbounded is None else theta.unbounded)
 
-    def tightened_sample(self, constraint: Constraint, theta: Theta, u: Array, design: Array) -> tuple[Array, ...]:
-        """A training sample, its design, and a log weight with mean P(θ); tight samples may be drawn more often."""
-        own = self.restrict(constraint, theta, design)
-        return own.draw(u), design, own.log_mass
-
     def widened_posterior(self, u: Array, x: Array, design: Array, reach: Array) -> tuple[Theta, Array]:
         """As `posterior`, in the data's frame, with a log weight; scales up to `reach` may be drawn more often."""
         return self.posterior(u, x, design), 0.0

@@ -84,7 +84,7 @@ def walked_sets(rng: np.random.Generator, bases: Bases, size: int, count: int) -
     return np.stack(kept, axis=1).reshape(-1, size)
 
 
-def scrambled(word: Array) -> Array:
+def _scrambled(word: Array) -> Array:
     """MurmurHash3's finaliser."""
     word = (word ^ (word >> 16)) * np.uint32(0x85EBCA6B)
     word = (word ^ (word >> 13)) * np.uint32(0xC2B2AE35)
@@ -145,11 +145,11 @@ class TrainingSets:
         """Shape (size, lanes)."""
         if self.sets is not None:
             return pick(self.sets, self.place(u), np.dtype(np.int32))
-        seed = scrambled((u * 2.0**32).astype(jnp.uint32))
+        seed = _scrambled((u * 2.0**32).astype(jnp.uint32))
         steps = np.arange(1, self.size + 1, dtype=np.uint32)[:, None]
         tops = np.uint32(self.row_count - self.size - 1) + steps
         # Two words make each choice, since one alone would favour the first rows of a long table.
-        words = [scrambled(seed + (2 * steps + k) * np.uint32(0x9E3779B9)) % (tops + 1) for k in (0, 1)]
+        words = [_scrambled(seed + (2 * steps + k) * np.uint32(0x9E3779B9)) % (tops + 1) for k in (0, 1)]
         drawn, last = ((words[0] + words[1]) % (tops + 1)).astype(jnp.int32), jnp.asarray(tops, jnp.int32)
 
         def floyd(j: Array, rows: Array) -> Array:
