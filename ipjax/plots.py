@@ -29,6 +29,8 @@ __all__ = ["design", "prior_posterior", "robustness", "sensitivity", "sequential
 
 _PLOT_SE = 0.01
 _ROBUSTNESS_POINTS = 32
+_COSTLY_POINTS = 8
+_FIXED_WORK = {"chains": 2048, "steps": 320}
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that may hold a user's labels
 _GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 1}
 
@@ -136,6 +138,11 @@ def _against_b(ax: "Axes", sweep: Result, own: Result, name: str, threshold: flo
     _legend(ax)
 
 
+def _is_costly(result: Comparison) -> bool:
+    """Each point then needs its own long chains, so a plot fixes the work and marks what falls short."""
+    return result.estimator == "bridge" and (result.problem.pair.relayed or result.problem.needs == "spread")
+
+
 @contextlib.contextmanager
 def _repeating(result: Comparison, keywords: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The keywords for running a test again. It does not warn again, and the plot marks what is unreliable."""
@@ -144,7 +151,8 @@ def _repeating(result: Comparison, keywords: dict[str, Any]) -> Iterator[dict[st
     with warnings.catch_warnings():
         for category in UnreliableWarning, OutsideBoxWarning:
             warnings.simplefilter("ignore", category)
-        yield {"key": result.key_data, **({} if "chains" in keywords else {"target_se": _PLOT_SE}), **keywords}
+        effort = _FIXED_WORK if _is_costly(result) else {"target_se": _PLOT_SE}
+        yield {"key": result.key_data, **({} if keywords.keys() & {"chains", "target_se"} else effort), **keywords}
 
 
 def prior_posterior(result: Comparison, ax: "Axes | None" = None, *, parameter: str | None = None) -> "Axes":
@@ -206,7 +214,8 @@ def robustness(result: Comparison, ax: "Axes | None" = None, *, b_range: Any = N
     with _repeating(result, keywords) as keywords:
         if isinstance(result.constraint, Box) or b_range is not None:
             box, bounds = curves.box_and_range(result.problem, result.data, b_range, result.constraint)  # type: ignore[arg-type]
-            boxes = curves.boxes_like(box, np.geomspace(bounds[0], bounds[1], _ROBUSTNESS_POINTS))
+            points = _COSTLY_POINTS if _is_costly(result) else _ROBUSTNESS_POINTS
+            boxes = curves.boxes_like(box, np.geomspace(bounds[0], bounds[1], points))
             sweep, ax = inference.bayes_factor(result.problem, result.data, boxes, **keywords), _one(ax)
             _against_b(ax, sweep, result, "chosen b" if result.chosen_box else "default b")
             return ax
