@@ -53,7 +53,7 @@ def test_standard_errors_are_calibrated(name):
 
 
 def median_log_scales(name, constraint):
-    """After 100 steps and after 800."""
+    """After 10, 100 and 400 steps. Rounding stops a falling scale at about step 100."""
     pair = PROBLEMS[name].pair
 
     def step(theta, key):
@@ -62,16 +62,16 @@ def median_log_scales(name, constraint):
         return theta, jnp.median(pair.null.coordinates(theta)[1])
 
     with jax.enable_x64():
-        start = pair.null.at(jnp.zeros(1000), jnp.zeros(1000))
-        return np.asarray(jax.lax.scan(step, start, jax.random.split(jax.random.key(0), 800))[1])[[99, -1]]
+        start = pair.null.at(jnp.zeros(8000), jnp.zeros(8000))
+        return np.asarray(jax.lax.scan(step, start, jax.random.split(jax.random.key(0), 400))[1])[[9, 99, -1]]
 
 
 @pytest.mark.slow
 def test_only_the_test_of_means_needs_a_floor_to_be_recurrent():
     for name in PROBLEMS:
-        early, late = median_log_scales(name, box(name))
+        _, early, late = median_log_scales(name, box(name))
         assert abs(late - early) < 0.3
-    early, late = median_log_scales("means", ipjax.Box(3.0, 0.5))
+    early, late, _ = median_log_scales("means", ipjax.Box(3.0, 0.5))
     assert late < early - 3
     with pytest.warns(ipjax.UnreliableWarning, match="SpreadBox"):
         assert not ipjax.bayes_factor(PROBLEMS["means"], GROUPS, ipjax.Box(3.0)).reliable
