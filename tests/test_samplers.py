@@ -182,7 +182,7 @@ Y = np.array([-1.2, 0.3, 0.45, 0.9, 1.7, 2.6, -0.1])
 
 def check_data(model, raw, law, groups, toward=None, observer=None, **known):
     """The noise is a scrambled Sobol sequence, whose error is far below that of as many independent draws."""
-    frame, data, _ = (observer or model).observe(raw)
+    frame, data, *_ = (observer or model).observe(raw)
     inside = model.in_frame(frame)
     batch = jax.tree.map(lambda leaf: np.asarray(leaf)[None], (inside, data))
     fit = jax.tree.map(lambda leaf: leaf[0], batch[0].fit(batch[1], 1e-6))
