@@ -191,17 +191,18 @@ def check_data(model, raw, law, groups, toward=None, observer=None, **known):
     @jax.jit
     def run(model, u, data, nodes, toward):
         theta, log_weight = model.data_posterior(u, data, nodes, toward)
-        return theta, log_weight, model.log_likelihood(data, jax.tree.map(lambda leaf: leaf[..., :8], theta))
+        some = (log_weight > -5).nonzero(size=8)[0]  # a few draws lie so far out that they weigh nothing
+        return theta, log_weight, some, model.log_likelihood(data, jax.tree.map(lambda leaf: leaf[..., some], theta))
 
     u = stats.qmc.Sobol(model.data_noise, bits=23, seed=0).random(2**17).T + 2.0**-24
-    theta, log_weight, log_likelihood = jax.tree.map(np.asarray, run(inside, u, data, fit.nodes, toward))
+    theta, log_weight, some, log_likelihood = jax.tree.map(np.asarray, run(inside, u, data, fit.nodes, toward))
     theta = theta._replace(loc=frame.origin + frame.unit * theta.loc, scale=frame.unit * theta.scale)
     grid, weights = Grid(law, groups, **known), np.exp(log_weight.astype(float))
     assert weights.mean() == pytest.approx(1, abs=2e-3)
 
     # The fit leaves out a term that the likelihood leaves out too, and its prior is flat in the data's own unit.
-    locs = np.broadcast_to(theta.loc[:, :8], (len(groups), 8))
-    scale = theta.scale[:8]
+    locs = np.broadcast_to(theta.loc[:, some], (len(groups), 8))
+    scale = theta.scale[some]
     full = sum(
         (law.logpdf((np.array(group)[:, None] - loc) / scale) - np.log(scale)).sum(0)
         for group, loc in zip(groups, locs, strict=True)

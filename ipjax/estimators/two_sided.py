@@ -38,6 +38,8 @@ class _Proposal:
         self.log_scale = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) - 0.2
         # Its upper tail must be heavier than the prior's, or the weights have no variance.
         self.log_scale_width = max(0.85 * table.grid.chart.degrees**-0.5, 1.3 / table.grid.chart.upper_rate)
+        if table.grid.chart.bounded:  # the alternative's samples roam as far as its least scale, however tight the data
+            data_scale = jnp.maximum(data_scale, 2 * jnp.exp(table.grid.bulk) * row.box.unit)
         self.loc, self.loc_width = jnp.zeros(()), 0.8 * null.size**-0.5 * data_scale
         if isinstance(row.constraint, Box):
             self.loc = jnp.clip(0, row.box.origin - row.box.unit, row.box.origin + row.box.unit)
