@@ -95,7 +95,7 @@ CASES: list[Case | NullCase] = [
     *(NullCase("normal mean", problems.normal_mean(0.0), (n,), per_key=100) for n in (2, 3, 5, 10, 30, 100)),
     *(NullCase("Cauchy", problems.cauchy_location(0.0), (n,), "standard_cauchy", 5) for n in (2, 3, 5, 15)),
     *(NullCase("ANOVA", problems.one_way_anova(2), sizes) for sizes in [(1, 2), (2, 2), (10, 10)]),
-    *(NullCase("ANOVA", problems.one_way_anova(3), sizes) for sizes in [(1, 1, 2), (2, 2, 2), (10, 10, 10)]),
+    *(NullCase("ANOVA", problems.one_way_anova(3), sizes, per_key=3) for sizes in [(1, 1, 2), (2, 2, 2), (10, 10, 10)]),
 ]
 
 Line = tuple[list[str], bool]  # its cells, and whether it holds
