@@ -48,7 +48,8 @@ def warn_short(short: Array, se: Array, target: float) -> None:
 
 def announce(result: _R) -> _R:
     """Warn of unreliable rows, with the first one's cause."""
-    if not is_traced(result.reliable) and not result.reliable.all():
+    # Under a plain grad the flag is concrete, but the figures that a warning would quote are not.
+    if not is_traced(result.log_bf10, result.reliable) and not result.reliable.all():
         subject, first = "the Bayes factor is unreliable", result
         if result.shape:
             index = tuple(np.argwhere(~result.reliable)[0].tolist())

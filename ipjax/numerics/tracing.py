@@ -75,7 +75,7 @@ def derivable_unless(value: Array, reason: Callable[[], str | None]) -> Array:
 
 
 def final(derivative: Array) -> Array:
-    return derivable_unless(derivative, lambda: "the estimate has no second derivative: its binning has kinks")
+    return derivable_unless(derivative, lambda: "second derivatives are not available: the binning has kinks")
 
 
 def forward_mode(function: Callable[[PyTree], PyTree], inputs: PyTree, event_ranks: PyTree) -> PyTree:
