@@ -18,9 +18,11 @@ from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, is_traced, namespace
 
 
-def _apart(distance: Array) -> Array:
-    """Values that round to the same number would give σ = 0, which absorbs the chain."""
-    return jnp.maximum(jnp.abs(distance), jnp.finfo(distance.dtype).tiny ** 0.45)
+def _apart(first: Array, second: Array) -> Array:
+    """Values that round to the same number would give a σ that absorbs the chain, and overflows its derivative."""
+    limits = jnp.finfo(first.dtype)
+    rounding = jax.lax.stop_gradient(limits.eps / 4 * jnp.abs(first)) + limits.tiny**0.4
+    return jnp.maximum(jnp.abs(first - second), rounding)
 
 
 def _padded(values: Array) -> Sample:
@@ -75,18 +77,18 @@ class LocationScaleModel(NumericalPosterior):
         if self.loc is not None:
             sign, chance = self._side(x)
             z = self.family.from_log_odds(-sign * special.logit(chance * u[0]))
-            return self.at(self.loc, jnp.log(_apart(x[0] - self.loc) / jnp.maximum(jnp.abs(z), 1e-7)))
+            return self.at(self.loc, jnp.log(_apart(x[0], self.loc) / jnp.maximum(jnp.abs(z), 1e-7)))
         # Order two standard draws like the two values, and solve x = loc + scale * z.
         z = once(self.family.quantile(u))
-        scale = _apart(x[0] - x[1]) / jnp.maximum(jnp.abs(z[0] - z[1]), 1e-7)
+        scale = _apart(x[0], x[1]) / jnp.maximum(jnp.abs(z[0] - z[1]), 1e-7)
         return Theta(once((x[0] + x[1]) / 2 - scale * (z[0] + z[1]) / 2)[None], scale)
 
     def log_marginal(self, x: Array, design: Array) -> Array:
         if self.scale is not None:
             return jnp.zeros_like(x[0]) if self.loc is None else self.law(self.at(x[0], x[0]), design).log_density(x)
         if self.loc is not None:
-            return jnp.log(self._side(x)[1] / _apart(x[0] - self.loc))
-        return -jnp.log(2 * _apart(x[0] - x[1]))
+            return jnp.log(self._side(x)[1] / _apart(x[0], self.loc))
+        return -jnp.log(2 * _apart(x[0], x[1]))
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         assert data.sample is not None
@@ -190,7 +192,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
     """
 
     def _log_distances(self, x: Array) -> Array:
-        return once(jnp.log(_apart(x - self.loc)))
+        return once(jnp.log(_apart(x, self.loc)))
 
     def scale_statistic(self, x: Array, u: Array) -> Array:
         first, second = self._log_distances(x)
