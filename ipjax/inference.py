@@ -14,14 +14,14 @@ from ipjax import quality
 from ipjax.announcements import announce, warn_outside, warn_short
 from ipjax.constraints import Constraint
 from ipjax.data import Summary
-from ipjax.estimators import budget, surrogate, traced
+from ipjax.estimators import budget, surrogate, traced, transfer
 from ipjax.estimators import job as jobs
 from ipjax.estimators.checkpoints import Checkpoints
 from ipjax.estimators.diagnostics import Estimate, Outcome
 from ipjax.estimators.groups import Rows, Run
 from ipjax.estimators.row import Direction
 from ipjax.estimators.simulation import Store
-from ipjax.estimators.stages import CHAINLESS, Estimator
+from ipjax.estimators.stages import CHAINLESS, Estimator, Method
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Observed
 from ipjax.numerics import tracing
@@ -77,6 +77,10 @@ class Task(NamedTuple):
         cause = None if self.estimator in CHAINLESS else self.request.problem.jumps(self.constraint, self.observed)
         return cause and f"this estimate cannot be differentiated: {cause}"
 
+    @property
+    def method(self) -> Method:
+        return budget.method_for(self.estimator, self.request.problem.pair, self.goal)
+
     def job(self) -> jobs.Job:
         tolerance = 1e-6 if self.estimator == "exact" else self.goal.se / 10  # for the default marginals' quadrature
         return jobs.standardise(self.request.problem, self.observed, self.constraint, self.estimator, tolerance)
@@ -86,9 +90,19 @@ class Task(NamedTuple):
         """For a concrete call: the precision that it needs, its progress bar and its checkpoint."""
         request, goal = self.request, self.goal
         jobs.check_width(job)
-        depths = job.depths() if self.estimator == "two-sided" and goal.steps is None else np.zeros(len(job.data_set))
+        method, depths = self.method, np.zeros(len(job.data_set))
+        if self.estimator == "two-sided" and goal.steps is None:
+            depths = transfer.depth_for(job.shortfalls())
+            # Saved priors hold settled chains, from which they also give draws.
+            if (
+                transfer.serves(request.problem.pair.chart)
+                and depths.max() <= transfer.DEEPEST
+                and not goal.least_steps
+            ):
+                method = method._replace(solved=True)
+            else:
+                depths = job.depths()
         rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
-        method = budget.method_for(self.estimator, request.problem.pair, goal)
         x64 = tracing.x64_enabled() or bool(jobs.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
             run = Run(
@@ -146,7 +160,7 @@ def solve(request: Request) -> tuple[Result, Estimate | None]:
     return Result(*fields, task.estimator, request.problem.describe(), task.remedy), outcome.slope
 
 
-def _completed(job: jobs.Job, outcome: Outcome | None) -> Outcome:
+def _completed(job: jobs.Job, outcome: Outcome | None, table_error: float) -> Outcome:
     """Add the large term to the simulated correction, if there is one, and restore the batch's shape."""
     xp = namespace(job.log_default_bf, job.error, outcome)
     if outcome is None:
@@ -154,7 +168,9 @@ def _completed(job: jobs.Job, outcome: Outcome | None) -> Outcome:
         checks = quality.Diagnostics(zero + 1, zero, zero + np.inf, zero, zero + np.inf, zero)
         outcome = Outcome(Estimate(zero, zero[:, None], zero), None, checks, quality.Effort(zero, zero, zero, zero))
     value, deviations, error = outcome.log_ratio
-    outcome = outcome._replace(log_ratio=Estimate(job.log_default_bf + value, deviations, xp.hypot(error, job.error)))
+    log_bf10 = Estimate(job.log_default_bf + value, deviations, xp.sqrt(error**2 + job.error**2 + table_error**2))
+    slope = outcome.slope and outcome.slope._replace(error=outcome.slope.error + budget.SLOPE_FACTOR * table_error)
+    outcome = outcome._replace(log_ratio=log_bf10, slope=slope)
     return jax.tree.map(lambda leaf: leaf.reshape(job.shape + leaf.shape[1:])[()], outcome)
 
 
@@ -164,9 +180,9 @@ def _solve_concrete(task: Task) -> Outcome:
     with jax.core.eval_context():  # a concrete call is computed now, even inside the caller's trace
         job = task.job()
         if task.estimator == "exact":
-            return _completed(job, None)
+            return _completed(job, None, 0.0)
         with task.running(job) as (run, rows):
-            return _completed(job, surrogate.estimate(run, rows))
+            return _completed(job, surrogate.estimate(run, rows), run.method.table_error)
 
 
 def _solve_traced(task: Task) -> Outcome:
@@ -185,13 +201,13 @@ def _solve_traced(task: Task) -> Outcome:
             splits = estimator == "two-sided" and goal.steps is None and request.prior is None
             depths = jax.lax.stop_gradient(job.depths()) if splits else np.zeros(1)
             depth = tracing.largest_in_batch(jnp.where(depths < 80, depths, 0).max())  # invalid data must not rule
-            work, method = (job.kernels, depth, job.rows, job.bulk), budget.method_for(estimator, problem.pair, goal)
-            outcome = traced.estimate(method, goal, request.direction, work, job.data_set, key, request.prior)
+            work = job.kernels, depth, job.rows, job.bulk
+            outcome = traced.estimate(task.method, goal, request.direction, work, job.data_set, key, request.prior)
             # A trace cannot switch to float64 as a concrete call does, so it says where float32 falls short.
             blurred = jobs.beyond_float32(job, estimator, patience=30) & (not tracing.x64_enabled())
             unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
             outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
-        outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome))
+        outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome, task.method.table_error))
         value = tracing.derivable_unless(outcome.log_ratio.value, task.underivable)
         frozen = jax.lax.stop_gradient(outcome)
         frozen = frozen._replace(log_ratio=frozen.log_ratio._replace(value=value))

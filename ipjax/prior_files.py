@@ -18,6 +18,7 @@ from ipjax.numerics.packing import pack
 from ipjax.options import Options, key_data
 
 _KIND = "priors"
+_METHOD = "estimator", "replicates", "lanes", "refinement"
 _CONSTRAINTS = {kind.__name__: kind for kind in (Unconstrained, Box, SpreadBox)}
 
 
@@ -30,7 +31,14 @@ def write(path: str | os.PathLike, problem: Problem, constraint: Constraint, opt
         run = store.simulations[name, steps]
         parts = {"setting": run.packed, "key": run.key, "state": stage.state[0]}
         arrays |= storage.named_leaves(parts, f"stage{index}")
-        stages.append({**run.form.method._asdict(), "burn_in": run.burn_in, "middle": run.middle, "steps": steps})
+        stages.append(
+            {
+                **{field: getattr(run.form.method, field) for field in _METHOD},
+                "burn_in": run.burn_in,
+                "middle": run.middle,
+                "steps": steps,
+            }
+        )
     goal = options.goal()
     effort = {"target_se": goal.se if goal.insist else None, "chains": goal.chains, "steps": goal.steps}
     header = {
@@ -71,7 +79,7 @@ class PriorFile:
         layout = pack(Setting(kernel, np.zeros(1), None))[0]
         with self._reading():
             for index, about in enumerate(self.header["stages"]):
-                stage, method = self._part(f"stage{index}."), Method(*(about[name] for name in Method._fields))
+                stage, method = self._part(f"stage{index}."), Method(*(about[name] for name in _METHOD))
                 form = Form(method, layout, None)
                 run = Simulation(form, stage["setting"], Bulk(), stage["key"], about["burn_in"], about["middle"])
                 with jax.enable_x64(stage["setting"].dtype == np.float64):

@@ -1,7 +1,5 @@
 """Concrete calls: check the burn-in, and add work until the standard error is reached."""
 
-import math
-
 import numpy as np
 
 from ipjax import quality
@@ -50,9 +48,8 @@ def _needs(outcome: Outcome, own: np.ndarray, target: float, costs: np.ndarray) 
         if estimate is not None:
             variance = quality.spread_se(estimate.deviations) ** 2
             # The split is itself an estimate, so neither side is ever taken to be blameless.
-            parts = np.stack(
-                [np.maximum(variance - own_variance, 0.15 * variance), np.clip(own_variance, 0.05 * variance, variance)]
-            )
+            own_part = np.clip(own_variance, 0.05 * variance, variance)
+            parts = np.stack([np.maximum(variance - own_part, np.minimum(0.15 * variance, 0.5 * goal**2)), own_part])
             parts = np.where(costs[:, None] > 0, parts if costs.all() else variance, 0)
             prices = np.maximum(costs, 1e-12)[:, None]
             best = np.sqrt(parts / prices) * np.sqrt(parts * prices).sum(0) / (_MARGIN * goal**2)
@@ -82,7 +79,7 @@ def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) ->
     if pair.relayed and run.method.estimator == "bridge":
         alone = alone * _RELAY_PATIENCE
 
-    plan = plan or budget.first_plan(run.method, pair, goal, group.depth)
+    plan = plan or budget.first_plan(run.method, pair, goal, group.depth, group.count // len(group.leaders))
     while True:
         outcome, own = group.evaluate(plan)
         checks, work = outcome.diagnostics, np.array([plan.steps - plan.burn_in, plan.blocks])
@@ -109,7 +106,9 @@ def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) ->
                 return outcome
             more_steps, more_blocks = growth.max(1)
             kept = budget.round_up(work[0] * max(more_steps, 1.15)) if more_steps > 1 else work[0]
-            following = plan._replace(steps=plan.burn_in + kept, blocks=math.ceil(plan.blocks * max(more_blocks, 1)))
+            following = plan._replace(
+                steps=plan.burn_in + kept, blocks=budget.whole_lattices(work[1] * max(more_blocks, 1))
+            )
         plan = following
 
         # A sweep's points stay together while that is affordable, which keeps its curve smooth.

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ipjax.estimators import overlap
 from ipjax.estimators.ensemble import BLOCK, REPLICATES
 from ipjax.estimators.stages import AVERAGES, CHAINLESS, POINTS, Estimator, Method
+from ipjax.models.normal import NormalModel
 from ipjax.models.protocol import Pair
+from ipjax.numerics.noise import NESTED
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.quality import Effort
 
@@ -42,8 +45,8 @@ def _has_location_table(estimator: Estimator, pair: Pair) -> bool:
 
 
 def method_for(estimator: Estimator, pair: Pair, goal: Goal) -> Method:
-    # The table's interpolation error falls 16-fold with each doubling of its nodes.
-    refinement = 1 if goal.se >= 1e-3 or estimator != "two-sided" else 2 if goal.se >= 1e-4 else 4
+    se = goal.se if goal.chains is None or goal.chains * (goal.steps or 0) < 10**8 else 1e-4
+    refinement = 1 if se >= 1e-3 or estimator != "two-sided" else 2 if se >= 1e-4 else 4
     if goal.chains is not None:
         divisors = [count for count in range(REPLICATES, REPLICATES // 2 - 1, -1) if goal.chains % count == 0]
         replicates = min(goal.chains, divisors[0] if divisors else REPLICATES)
@@ -86,10 +89,15 @@ def round_up(count: float) -> int:
     return BLOCK * grain * math.ceil(blocks / grain)
 
 
+def whole_lattices(blocks: float) -> int:
+    """Up to a count of blocks that leaves no lattice half refined."""
+    return 1 << math.ceil(math.log2(blocks)) if blocks <= NESTED else NESTED * math.ceil(blocks / NESTED)
+
+
 def _first_burn_in(method: Method, depth: Array) -> Array:
     """With splitting, the weights must find their levels all the way down."""
-    if method.estimator != "two-sided":
-        return 4 * BLOCK
+    if method.estimator != "two-sided" or method.solved:
+        return 0 if method.solved else 4 * BLOCK
     xp = namespace(depth)
     return BLOCK * (1 + xp.ceil(depth * 0.75)).astype(xp.int32)
 
@@ -104,10 +112,29 @@ def _affordable_steps(method: Method, pair: Pair) -> float:
     return DEFAULT_SECONDS[0] / max(costs(method, pair, splits=False, observations=0)[0], 1e-9)
 
 
-def first_plan(method: Method, pair: Pair, goal: Goal, depth: float) -> Schedule:
-    transitions = min(3e5 * (DEFAULT_SE / goal.se) ** 2, 2e6)
-    kept = max(round_up(min(transitions / method.chains, _affordable_steps(method, pair) / 2)), goal.least_steps)
-    return plan_for(int(_first_burn_in(method, np.float64(depth))), kept, 2 if goal.se <= DEFAULT_SE else 1)
+def _usual_blocks(pair: Pair, goal: Goal) -> float:
+    """What the integration needs on ordinary data."""
+    if not overlap.serves(pair):
+        return 8 * (DEFAULT_SE / goal.se) ** 2
+    assert isinstance(pair.alternative, NormalModel)
+    return (1 if pair.null.size == 2 and pair.alternative.reciprocal_noise == 1 else 4) * DEFAULT_SE / goal.se
+
+
+def _usual_transitions(method: Method, pair: Pair, depth: float) -> float:
+    """What the default standard error needs on ordinary data."""
+    if method.solved:
+        return 1e5 * math.exp(0.45 * (depth - 2))
+    return 1.2e6 if _has_location_table(method.estimator, pair) else 3e5
+
+
+def first_plan(method: Method, pair: Pair, goal: Goal, depth: float, rows: int = 1) -> Schedule:
+    """A table is simulated generously where it serves many rows, or later calls, so that each needs one round."""
+    transitions = _usual_transitions(method, pair, depth) * (DEFAULT_SE / goal.se) ** 2
+    if method.estimator == "two-sided" and (rows > 8 or not goal.insist):
+        transitions *= 4 if method.solved and depth <= 2 else 2
+    steps = min(min(transitions, 2.5e6) / method.chains, _affordable_steps(method, pair) / 2)
+    blocks = whole_lattices(max(1, min(_usual_blocks(pair, goal), NESTED)))
+    return plan_for(int(_first_burn_in(method, np.float64(depth))), max(round_up(steps), goal.least_steps), blocks)
 
 
 def longer_burn_in(plan: Schedule, step_cost: float) -> Schedule | None:
@@ -122,7 +149,7 @@ def fixed(method: Method, pair: Pair, goal: Goal, depth: Array) -> Schedule:
     size = pair.null.size
     if goal.steps is not None:
         burn_in = goal.steps // 4
-        blocks = max(1, goal.steps * method.chains // (128 * method.replicates * POINTS)) * (1 if size == 2 else 4)
+        blocks = whole_lattices(max(1, goal.steps * method.chains / 2**20) * _usual_blocks(pair, goal))
         return Schedule(burn_in, (burn_in + goal.steps) // 2, goal.steps, blocks)
     precision, hardness = (DEFAULT_SE / goal.se) ** 2, 1 if size == 2 else min(max(size, 2), 6)
     transitions = precision * hardness * (2**20 if method.estimator == "two-sided" else 2**21)
@@ -133,7 +160,9 @@ def fixed(method: Method, pair: Pair, goal: Goal, depth: Array) -> Schedule:
         else min(transitions / method.chains, _affordable_steps(method, pair))
     )
     kept = namespace(depth).maximum(round_up(steps) * (1 + 2 * (depth > 0)), 2 * BLOCK)
-    return Schedule(burn_in, burn_in + kept // 2, burn_in + kept, math.ceil(2 * precision * hardness**2))
+    return Schedule(
+        burn_in, burn_in + kept // 2, burn_in + kept, whole_lattices(max(1, 2 * hardness * _usual_blocks(pair, goal)))
+    )
 
 
 def refuse_hopeless(transitions: float, goal: Goal) -> None:

@@ -48,7 +48,7 @@ def _push(function: Callable[[PyTree, PyTree], PyTree], form: Form, packed: Arra
 def start(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array) -> Dual:
     def run(setting: Setting, _: None) -> ensemble.Ensemble:
         tally = stages.tally_for(form.method, *setting, bulk)
-        return ensemble.start(setting.kernel, tally, key, which, form.method.replicates, form.method.lanes)
+        return stages.start(form.method, setting.kernel, tally, key, which)
 
     return _push(run, form, packed, (None, None))
 
@@ -57,8 +57,9 @@ def start(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array) -> Du
 def advance(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array, state: Dual, span: Array) -> Dual:
     def run(setting: Setting, state: ensemble.Ensemble) -> ensemble.Ensemble:
         tally, own = stages.tally_for(form.method, *setting, bulk), placement.sharded(which)
-        state = placement.sharded(state)
-        return ensemble.advance(*setting.kernel, tally, key, own, form.method.replicates, state, ensemble.Span(*span))
+        return stages.advance(
+            form.method, setting.kernel, tally, key, own, placement.sharded(state), ensemble.Span(*span)
+        )
 
     return _push(run, form, packed, state)
 
@@ -72,11 +73,11 @@ def compress(form: Form, packed: Array, bins: Dual) -> Dual:
 
 
 @placement.compiled
-def evaluate(form: Form, packed: Array, bulk: Bulk, table: Dual, key: Array, effort: Array) -> Array:
-    """Shape (5, replicates, 2): the three sums, the derivative of the first, and whether the table covers the row."""
+def evaluate(form: Form, packed: Array, bulk: Bulk, table: Dual, key: Array, blocks: Array) -> Array:
+    """The three sums, the derivative of the first, and whether the table covers the row, stacked."""
 
     def run(row: Row, table: PyTree) -> PyTree:
-        return placement.sharded(stages.evaluate(form.method, row, bulk, table, key, effort[0], effort[1]))
+        return placement.sharded(stages.evaluate(form.method, row, bulk, table, key, *blocks))
 
     sums, tangent = _push(run, form, packed, table)
     slope = jnp.zeros_like(sums.total) if tangent is None else tangent.total

@@ -20,7 +20,7 @@ from ipjax.numerics.tracing import Array, PyTree
 
 Tally = Tabulation | Average | Relay
 REPLICATES = 32
-BLOCK = 16  # steps whose shifts come from one call of the generator
+BLOCK = noise.NESTED  # steps whose shifts come from one call of the generator
 _MONITOR_EVERY = 4
 
 

@@ -1,6 +1,7 @@
 """Concrete calls: one round of simulation and evaluation, for a group of rows."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from ipjax.estimators.stages import AVERAGES, CHAINLESS, Method
 from ipjax.estimators.sums import Sums
 from ipjax.numerics.packing import Layout, pack, take
 from ipjax.numerics.tracing import Array
+
+_PIECES = 4  # of a lone row's integration, for threads to share
 
 
 class Rows(NamedTuple):
@@ -71,6 +74,12 @@ class Run:
         return Simulation(form, packed[0].astype(self.dtype), bulk, self.key, int(plan.burn_in), int(plan.middle))
 
 
+def _between_halves(terms: np.ndarray) -> np.ndarray:
+    """The integration's part of the variance of a contrast: a replicate's two halves share its table."""
+    gaps = terms.sum(1).reshape(len(terms), -1, 4) @ np.array([1.0, -1, -1, 1])
+    return (gaps * gaps).sum(1)
+
+
 class Group:
     """Rows that are estimated together, and the distinct chains that they need."""
 
@@ -100,21 +109,26 @@ class Group:
         return stages
 
     def _integrate(self, stages: list[Stage], blocks: int) -> np.ndarray:
+        """Axes (fields, rows, pieces of the work, replicates, halves, models)."""
         run, form = self.run, Form(self.run.method, self.rows.layout, self.run.direction)
-        matrix, report = self.rows.matrix.astype(run.dtype), run.progress("integrating", 2 * self.count)
+        pieces = math.gcd(blocks, _PIECES) if self.count < _PIECES else 1
+        matrix, report = self.rows.matrix.astype(run.dtype), run.progress("integrating", pieces * self.count)
 
         def one(item: int) -> np.ndarray:
-            index, half = divmod(item, 2)
-            table, effort = stages[self.chain_of[index]].table, np.array([half, blocks], np.int32)
-            sums = compiled.evaluate(form, matrix[index], self._bulk(index), table, run.key, effort)
+            index, piece = divmod(item, pieces)
+            table, span = (
+                stages[self.chain_of[index]].table,
+                np.array([piece, piece + 1], np.int32) * (blocks // pieces),
+            )
+            sums = compiled.evaluate(form, matrix[index], self._bulk(index), table, run.key, span)
             report(1)
             return sums
 
         def name() -> str:
             return digest(matrix, self.rows.data_set, blocks, [stage.table for stage in stages])
 
-        halves = run.store.remember(name, lambda: np.array(placement.each(one, range(2 * self.count))))
-        return halves.astype(float).reshape(self.count, 2, *halves.shape[1:])
+        found = run.store.remember(name, lambda: np.array(placement.each(one, range(pieces * self.count))))
+        return found.astype(float).reshape(self.count, pieces, *found.shape[1:]).transpose(2, 0, 1, 3, 4, 5)
 
     def evaluate(self, plan: Schedule) -> tuple[Outcome, np.ndarray]:
         """The outcome, and the part of each row's variance, and of its slope's, that the integration adds."""
@@ -124,14 +138,16 @@ class Group:
             if self.run.direction:
                 slopes = np.array([stage.state[1].total.total for stage in stages], np.float64)  # type: ignore[union-attr]
         else:
-            total, squares, largest, slope, flags = np.moveaxis(self._integrate(stages, int(plan.blocks)), 2, 0)
-            sums = Sums(np.logaddexp.reduce(total, 1), np.logaddexp.reduce(squares, 1), largest.max(1))
-            covered, share = flags[:, 0, 0, 0], np.exp(total - diagnostics.shares(sums.total)[1][:, None, None])
-            parts = [share]
+            total, squares, largest, slope, flags = self._integrate(stages, int(plan.blocks))
+            top = largest.max((1, 3), keepdims=True)
+            weights = np.exp(total - top)
+            mass, squares = weights.sum((1, 3)), np.exp(squares - 2 * top).sum((1, 3))
+            top, covered = top[:, 0, :, 0], flags[:, 0, 0, 0, 0]
+            sums = Sums(top + np.log(mass), 2 * top + np.log(squares), top)
+            share = weights * (diagnostics.shares(sums.total)[0] / mass)[:, None, :, None]
+            own[0] = _between_halves(share)
             if self.run.direction:
-                slopes = (np.exp(total - sums.total[:, None]) * slope).sum(1)
-                parts.append(share * (slope - (share * slope).sum((1, 2), keepdims=True)))
-            for which, part in enumerate(parts):  # the two halves share a table, so they differ by their own noise
-                own[which] = (np.diff(np.diff(part, axis=1), axis=3) ** 2).sum((1, 2, 3))
+                slopes = (weights * slope).sum((1, 3)) / mass
+                own[1] = _between_halves(share * (slope - (share * slope).sum((1, 2, 3), keepdims=True)))
         rhat, drift = np.array([stage[2:] for stage in stages])[self.chain_of].T
         return diagnostics.conclude(sums, slopes, rhat, drift, covered, budget.effort(self.run.method, plan)), own

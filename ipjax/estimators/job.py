@@ -32,12 +32,15 @@ class Job(NamedTuple):
     error: Array  # of that term
     relative_scale: Array  # of the data under the null, in half-widths
 
-    def depths(self) -> Array:
-        chart = self.kernels.pair.chart
-        xp = namespace(self.relative_scale, self.kernels)
+    def shortfalls(self) -> Array:
+        """How far each row's scale is below the bulk of the null's prior, in logs."""
         null = self.kernels.pair.null
-        assert chart is not None and isinstance(null, Charted)
-        return splitting.depth_for(chart, null.bulk() - xp.log(self.relative_scale))
+        assert isinstance(null, Charted)
+        return null.bulk() - namespace(self.relative_scale).log(self.relative_scale)
+
+    def depths(self) -> Array:
+        assert self.kernels.pair.chart is not None
+        return splitting.depth_for(self.kernels.pair.chart, self.shortfalls())
 
 
 def box_frame(problem: Problem, constraint: Constraint, otherwise: Frame) -> Frame:

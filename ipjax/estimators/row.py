@@ -60,3 +60,13 @@ class Bulk(NamedTuple):
 
 def data_of(row: Row, bulk: Bulk) -> Data:
     return Data(row.counts, row.means, bulk.sample)
+
+
+class Meeting(NamedTuple):
+    """The noise with which a row's data meet the table, in the order of the lattice's coordinates, best first."""
+
+    null: Array
+    design: Array
+    alternative: Array
+    table: Array
+    sample: Array

@@ -108,6 +108,8 @@ class Simulation:
         if self.form.method.estimator == "two-sided":
             bins = tuple(None if part is None else part.total for part in state)
             table = compiled.compress(self.form, self.packed, bins)
+        if self.form.method.solved:
+            return Stage(state, table, np.float64(1), np.float64(0))
         with np.errstate(all="ignore"):
             return Stage(state, table, *diagnostics.mixing(state[0].moments.astype(float)))
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.estimators import ensemble, two_sided
+from ipjax.estimators import ensemble, transfer, two_sided
 from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle, RaoBlackwell
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel, Row, data_of
@@ -20,7 +20,7 @@ from ipjax.numerics.tracing import Array
 Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "rao-blackwell", "ergodic", "idle"]
 AVERAGES: dict[str, type[Average]] = {"ergodic": Ergodic, "rao-blackwell": RaoBlackwell, "bridge": Bridge, "idle": Idle}
 CHAINLESS = "exact", "closed-form"
-POINTS = 256  # integration points in one block, for each replicate
+POINTS = 64  # of the integration in one block, for each half of each replicate
 _FIRST_COUNTER = np.uint32(2**31)  # the chain's noise uses the counters below
 
 
@@ -31,10 +31,16 @@ class Method(NamedTuple):
     replicates: int
     lanes: int
     refinement: int = 1
+    solved: bool = False  # the table comes from `transfer`, not from settled chains
 
     @property
     def chains(self) -> int:
         return self.replicates * self.lanes
+
+    @property
+    def table_error(self) -> float:
+        """Of the table's bins and nodes, in log BF10, as measured against finer ones. No replicate shows it."""
+        return 1e-4 / self.refinement**4 if self.estimator == "two-sided" else 0.0
 
 
 def tally_for(method: Method, kernel: Kernel, depth: Array, row: Any, bulk: Bulk) -> ensemble.Tally:
@@ -44,31 +50,61 @@ def tally_for(method: Method, kernel: Kernel, depth: Array, row: Any, bulk: Bulk
         return AVERAGES[method.estimator](row, bulk)
     null = kernel.pair.null
     assert isinstance(null, Charted) and null.chart is not None
-    return Tabulation(Grid(null.chart, method.refinement, jax.lax.stop_gradient(null.bulk()), depth))
+    return Tabulation(Grid(null.chart, method.refinement, method.solved, jax.lax.stop_gradient(null.bulk()), depth))
 
 
-def compress(method: Method, kernel: Kernel, depth: Array, bins: Array) -> Table:
+def start(method: Method, kernel: Kernel, tally: ensemble.Tally, key: Array, which: Array) -> ensemble.Ensemble:
+    if method.solved:
+        assert isinstance(tally, Tabulation)
+        return ensemble.Ensemble(None, None, jnp.zeros((len(which), tally.grid.knots, tally.grid.knots)), None)
+    return ensemble.start(kernel, tally, key, which, method.replicates, method.lanes)
+
+
+def advance(
+    method: Method,
+    kernel: Kernel,
+    tally: ensemble.Tally,
+    key: Array,
+    which: Array,
+    state: ensemble.Ensemble,
+    span: ensemble.Span,
+) -> ensemble.Ensemble:
+    if method.solved:
+        assert isinstance(tally, Tabulation)
+        shape = method.replicates, method.lanes
+        return state._replace(total=transfer.advance(kernel, tally.grid, key, which, shape, state.total, span))
+    return ensemble.advance(*kernel, tally, key, which, method.replicates, state, span)
+
+
+def compress(method: Method, kernel: Kernel, depth: Array, total: Array) -> Table:
     tally = tally_for(method, kernel, depth, None, Bulk())
     assert isinstance(tally, Tabulation) and isinstance(kernel.pair.null, Charted)
-    return Table.from_tally(kernel.pair.null, tally.grid, bins)
+    if method.solved:
+        return Table.from_nodes(tally.grid, transfer.stationary_density(tally.grid, total)[..., None])
+    return Table.from_tally(kernel.pair.null, tally.grid, total)
 
 
-def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Array, half: Array, blocks: Array) -> Sums:
-    """One of two independent halves of the integration; their difference shows how much of the error is its own."""
+def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Array, first: Array, stop: Array) -> Sums:
+    """Some blocks of the integration, with axes (replicates, halves, models).
+
+    A replicate's two halves are independent, so their difference shows how much of the error is the integration's.
+    """
     sizes, everyone = two_sided.noise_sizes(row.pair), np.arange(method.replicates)
-
-    def replicate(ratio: Array | None, shift: Array, which: Array) -> Sums:
-        u = noise.uniforms(shift, POINTS, row.counts.dtype)
-        u = row.pair.own_designs(u, slice(-1, None), which, method.replicates)
-        return two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
+    design = slice(sizes.null, sizes.null + sizes.design)
 
     def one_block(block: Array, total: Sums) -> Sums:
-        counter = _FIRST_COUNTER + jnp.asarray(2 * block + half).astype(jnp.uint32)
-        shifts = noise.shifts(key, counter, method.replicates, sum(sizes))
+        def half(ratio: Array | None, shift: Array, which: Array) -> Sums:
+            u = noise.nested_uniforms(shift, block, POINTS, row.counts.dtype)
+            u = row.pair.own_designs(u, design, which, method.replicates)
+            return two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
+
+        counter = _FIRST_COUNTER + jnp.asarray(block // noise.NESTED).astype(jnp.uint32)
+        shifts = noise.shifts(key, counter, 2 * method.replicates, sum(sizes)).reshape(method.replicates, 2, -1)
+        replicate = jax.vmap(half, (None, 0, None))
         return total.merge(jax.vmap(replicate)(None if table is None else table.ratio, shifts, everyone))
 
-    empty = jax.vmap(lambda _: Sums.empty())(everyone)
-    return jax.lax.fori_loop(0, blocks, one_block, empty)
+    empty = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (method.replicates, 2, 2)), Sums.empty())
+    return jax.lax.fori_loop(first, stop, one_block, empty)
 
 
 def covered(row: Row, bulk: Bulk, table: Table | None) -> Array:

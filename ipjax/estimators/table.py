@@ -25,6 +25,7 @@ class Grid(Module):
 
     chart: Chart = field(static=True)
     refinement: int = field(static=True)
+    paged: bool = field(static=True)  # each node has its own bins
     bulk: Array
     depth: Array
 
@@ -47,13 +48,20 @@ class Grid(Module):
 
     @property
     def bins(self) -> int:
-        return self.refinement * (128 if self.chart.located and not self.chart.bounded else 256)
+        return self.refinement * (128 if self.paged or (self.chart.located and not self.chart.bounded) else 256)
 
     def bin_edges(self) -> tuple[Array, Array]:
         """The first bin's centre, and the bins' spacing. A box holds the statistic below the bulk plus 1.5."""
         width, low, high = self._span()
         first, last = width * jnp.sinh(low) - width / 2, width * jnp.sinh(high) + 1 if self.chart.bounded else 1.5
         return self.bulk + first, (last - first) / (self.bins - 1)
+
+    def kernel(self, null: Charted) -> Array:
+        """The density at each node of the scale that a statistic in each bin leads to."""
+        first, spacing = self.bin_edges()
+        kernel = null.scale_kernel(self.nodes()[:, None] - first - spacing * np.arange(-1.0, self.bins + 1))
+        # Linear binning blurs by a sixth of a squared spacing, which a second difference takes back.
+        return jnp.maximum(kernel[:, 1:-1] - jnp.diff(kernel, 2) / 12, 0)
 
     def nodes(self) -> Array:
         width, low, high = self._span()
@@ -87,13 +95,27 @@ class Tabulation(Module):
     def empty(self) -> Array:
         return jnp.zeros(self.grid.bins * (self.grid.location_knots + 2 if self.grid.chart.located else 1))
 
-    def add(self, total: Array, pair: Pair, constraint: Constraint, step: chain.Step, u: Array, weight: Array) -> Array:
+    def add(
+        self,
+        total: Array,
+        pair: Pair,
+        constraint: Constraint,
+        step: chain.Step,
+        u: Array,
+        weight: Array,
+        page: Array = 0,
+    ) -> Array:
+        """`total` may hold several pages of bins, one after another."""
         assert isinstance(pair.null, Charted)
         grid, (first, spacing) = self.grid, self.grid.bin_edges()
         x, probe_weight = chain.probe(pair, constraint, step, u)
         statistic = pair.null.scale_statistic(x, noise.split(u, chain.noise_sizes(pair))[3])
         position = once(jnp.clip((statistic - first) * (1 / spacing), 0, grid.bins - 1.001))
-        index, share, weight = position.astype(jnp.int32), position - jnp.floor(position), weight * probe_weight
+        index, share, weight = (
+            position.astype(jnp.int32) + page * grid.bins,
+            position - jnp.floor(position),
+            weight * probe_weight,
+        )
         rows = [(index, weight * (1 - share)), (index + 1, weight * share)]
         if grid.chart.located:
             across = once(_location_position(row_sum(x) / x.shape[0], grid.location_knots))
@@ -118,11 +140,13 @@ class Table(Module):
 
     @staticmethod
     def from_tally(null: Charted, grid: Grid, bins: Array) -> "Table":
-        nodes, (first, spacing) = grid.nodes(), grid.bin_edges()
-        kernel = null.scale_kernel(nodes[:, None] - first - spacing * np.arange(-1.0, grid.bins + 1))
-        # Linear binning blurs by a sixth of a squared spacing, which a second difference takes back.
-        kernel = jnp.maximum(kernel[:, 1:-1] - jnp.diff(kernel, 2) / 12, 0)
-        tally = jnp.einsum("gs,rjs->rgj", kernel, bins.reshape(len(bins), -1, grid.bins), precision="highest")
+        bins = bins.reshape(len(bins), -1, grid.bins)
+        return Table.from_nodes(grid, jnp.einsum("gs,rjs->rgj", grid.kernel(null), bins, precision="highest"))
+
+    @staticmethod
+    def from_nodes(grid: Grid, tally: Array) -> "Table":
+        """`tally` has axes (replicates, nodes, moments of the location's splines)."""
+        nodes = grid.nodes()
         pooled = tally.sum(-1).mean(0)
         log_pooled = jnp.log(jnp.maximum(pooled, 1e3 * jnp.finfo(pooled.dtype).tiny))
         # Below the scales that were visited the estimate plunges, and a spline through it would ring.

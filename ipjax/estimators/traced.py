@@ -34,9 +34,9 @@ def estimate(
         if method.estimator == "closed-form":
             return None, 1.0, 0.0
         tally, everyone = stages.tally_for(method, kernel, depth, row, bulk), np.arange(method.replicates)
-        state = ensemble.start(kernel, tally, key, everyone, method.replicates, method.lanes)
+        state = stages.start(method, kernel, tally, key, everyone)
         span = ensemble.Span(*map(jnp.asarray, (0, plan.steps, plan.burn_in, plan.middle)))
-        state = ensemble.advance(*kernel, tally, key, everyone, method.replicates, state, span)
+        state = stages.advance(method, kernel, tally, key, everyone, state, span)
         total = state.total if averages else stages.compress(method, kernel, depth, state.total)
         return total, *diagnostics.mixing(state.moments)
 
@@ -51,10 +51,8 @@ def estimate(
             total, rhat, drift = common or simulate(moved(take(kernels, 0 if shared else index)), row, own)
             if averages:
                 return total, rhat, drift, 1.0
-            halves = jax.lax.map(
-                lambda half: stages.evaluate(method, row, own, total, key, half, plan.blocks), np.arange(2)
-            )
-            return take(halves, 0).merge(take(halves, 1)), rhat, drift, stages.covered(row, own, total)
+            sums = stages.evaluate(method, row, own, total, key, 0, plan.blocks)
+            return take(sums, np.s_[:, 0]).merge(take(sums, np.s_[:, 1])), rhat, drift, stages.covered(row, own, total)
 
         at_once = None if jax.default_backend() == "cpu" else _ROWS_AT_ONCE
         return jax.lax.map(one, np.arange(len(data_set)), batch_size=at_once)

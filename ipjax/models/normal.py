@@ -107,6 +107,26 @@ class NormalModel(Charted):
         total = self.training_fit(x, design).residual
         return self.scale.log_marginal(total, self.degrees) - self.degrees * LOG_SQRT_2PI - log_counts / 2
 
+    @property
+    def _gap_is_sufficient(self) -> bool:
+        """Whether mᴺ(x) is 1 / (2 |gap|), for the gap between two values with one mean."""
+        return type(self) is NormalModel and self.degrees == 1 and self.scale.side == "any"
+
+    @property
+    def reciprocal_noise(self) -> int:
+        return 1 if self._gap_is_sufficient else self.size
+
+    def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
+        """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
+        draw, log_mass = constraint.restrict(law)
+        if not self._gap_is_sufficient:
+            return log_mass - self.log_marginal(draw(u), design)
+        # With Q the quantile function, the mean gap is the integral of v (Q(½ + v/2) - Q(½ - v/2)) over v in (0, 1).
+        v = once(jnp.exp(jnp.log(u[0]) / 3) * (1 - jnp.finfo(u.dtype).eps))
+        quantile = constraint.restrict(law._replace(size=1, loc=law.loc[-1:])).draw
+        gap = once((quantile((1 + v[None]) / 2) - quantile((1 - v[None]) / 2))[0])
+        return once(log_mass) + jnp.log(jnp.maximum(gap, 1e-9 * law.scale) / (1.5 * v))
+
     def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Above a boundary, σ never gets small, so tight samples are single rare events; and so are huge σ."""
         if self.scale.side != "above":

@@ -17,21 +17,41 @@ from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array
 
 _LARGEST_LATTICE = 4096  # the search for a generator is quadratic in this
+NESTED = 16  # blocks of integration points that refine one lattice
 
 
-@functools.cache
-def _generator(points: int, dimensions: int) -> np.ndarray:
-    """A rank-1 lattice's generator, built component by component to minimise the Korobov-space error."""
+def _error_factors(points: int, weight: float) -> tuple[np.ndarray, np.ndarray]:
+    """Candidates for a component of a generator, and the factor that each brings to the Korobov-space error."""
     index = np.arange(points)
     fraction = index / points
     kernel = (2 * np.pi**2 * (fraction**2 - fraction + 1 / 6)).astype(np.float32)
     candidates = np.arange(1, max(points // 2, 2), 2)[:: max(1, points // 512)]
-    factors = 1 + np.float32(min(0.15, 1 / dimensions)) * kernel[np.outer(candidates, index) % points]
-    product, chosen = np.ones(points), []
+    return candidates, np.float32(weight) * kernel[np.outer(candidates, index) % points]
+
+
+@functools.cache
+def _generator(points: int, dimensions: int) -> np.ndarray:
+    """A rank-1 lattice's generator, built component by component, for coordinates that matter alike."""
+    candidates, factors = _error_factors(points, min(0.15, 1 / dimensions))
+    factors, product, chosen = 1 + factors, np.ones(points), []
     for _ in range(dimensions):
         best = int(np.argmin(np.round(factors @ (product / product.sum()), 9)))  # rounding makes ties portable
         chosen.append(candidates[best])
         product = product * factors[best]
+    return np.array(chosen)
+
+
+@functools.cache
+def _nested_generator(points: int, dimensions: int) -> np.ndarray:
+    """One for `NESTED` times the points that is good at every doubling, for coordinates that matter less and less."""
+    candidates, factors = _error_factors(NESTED * points, 1)
+    product, chosen = np.ones(NESTED * points), []
+    for weight in 0.2 / np.arange(1, dimensions + 1):
+        products = product * (1 + weight * factors)
+        errors = [products[:, :: 1 << level].mean(1) - 1 for level in range(NESTED.bit_length())]
+        best = int(np.argmin(np.round(np.log(np.maximum(errors, 1e-6)).sum(0), 4)))
+        chosen.append(candidates[best])
+        product = products[best]
     return np.array(chosen)
 
 
@@ -50,7 +70,18 @@ def uniforms(shift: Array, lanes: int, dtype: np.dtype) -> Array:
     repeat = np.outer(np.sqrt(np.arange(len(generator)) + np.pi) % 1 * 2**32, lane // points).astype(np.uint64)
     lattice = (np.outer(generator, lane) << np.uint64(32)) // np.uint64(points) + repeat
     # An odd multiplier permutes the lattice, so that no two lanes stay neighbours from step to step.
-    bits = lattice.astype(np.uint32) * (shift[-1] | 1) + shift[:-1, None]
+    return _folded(lattice.astype(np.uint32) * (shift[-1] | 1) + shift[:-1, None], dtype)
+
+
+def nested_uniforms(shift: Array, block: Array, points: int, dtype: np.dtype) -> Array:
+    """One of `NESTED` blocks that share a shift. The first 2, 4, ... of them together are a finer lattice."""
+    generator = _nested_generator(points, shift.shape[0] - 1).astype(np.uint32)
+    place = sum((block.astype(jnp.uint32) >> bit & 1) * (NESTED >> bit + 1) for bit in range(NESTED.bit_length() - 1))
+    index = (NESTED * np.arange(points, dtype=np.uint32) + place) * np.uint32(2**32 // (NESTED * points))
+    return _folded(generator[:, None] * index + shift[:-1, None], dtype)
+
+
+def _folded(bits: Array, dtype: np.dtype) -> Array:
     folded = jnp.where(bits >> 31 == 0, bits, ~bits)  # the tent map makes smooth integrands periodic
     dropped = 8 if dtype == np.float32 else 0
     return once(((folded >> dropped).astype(jnp.int32).astype(dtype) + 0.5) * 2.0 ** (dropped - 31))

@@ -1,0 +1,71 @@
+"""The alternative's integral prior from the null's, for two normal models.
+
+    π₁(θ₁) / π₁ᴺ(θ₁) = ∬ f₁(x | θ₁) f₀(x | θ₀) / m₁ᴺ(x) dx · π₀(θ₀) / P₀(θ₀) dθ₀
+
+The product of the two densities is their overlap times one more normal density, so x need not be guessed. What is left
+to sample is smooth, and mostly a function of θ₀, so a few lattice points integrate it however far θ₁ is from the chain.
+"""
+
+import jax.numpy as jnp
+
+from ipjax.constraints import Box, Constraint, Law
+from ipjax.estimators.row import Bulk, Meeting, Row
+from ipjax.estimators.table import Table
+from ipjax.models.normal import NormalModel
+from ipjax.models.protocol import Pair, Theta
+from ipjax.numerics import special
+from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.tracing import Array
+
+
+def serves(pair: Pair) -> bool:
+    return isinstance(pair.null, NormalModel) and isinstance(pair.alternative, NormalModel)
+
+
+def noise_sizes(pair: Pair) -> tuple[int, int]:
+    """For θ₀, and for the training sample."""
+    assert isinstance(pair.alternative, NormalModel) and pair.chart is not None
+    return 1 + pair.chart.located, pair.alternative.reciprocal_noise
+
+
+def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:
+    """Roughly where a law's values fall once they are truncated, and their variance."""
+    if not isinstance(constraint, Box):
+        return law.loc, law.scale**2
+    loc = jnp.clip(law.loc, constraint.center - constraint.b, constraint.center + constraint.b)
+    sd = law.scale / (1 + jnp.abs(law.loc - loc) / law.scale + law.scale / constraint.b)
+    return loc, row_sum(sd * sd) / len(loc)
+
+
+def _propose(null: NormalModel, row: Row, table: Table, law: Law, u: Array) -> tuple[Theta, Array]:
+    """A θ₀ that could have given a sample from `law`, and its log weight. Each tail is heavier than the integrand's."""
+    chart, (values, variance) = table.grid.chart, _within(row.constraint, law)
+    center = row_sum(values) / len(values) if chart.located else null.mean
+    scatter = variance + row_sum((values - center) ** 2) / len(values)
+    typical = jnp.minimum(jnp.log(scatter) / 2 + 0.1, table.grid.bulk + jnp.log(row.box.unit))
+    least = 0.6 * chart.degrees**-0.5
+    rates = (chart.rarity + 1, chart.degrees - chart.rarity)
+    down, up = (1.4 / chart.rarity,) * 2 if chart.bounded else (max(least, 1.1 / rate) for rate in rates)
+    log_scale = once(typical + down * jnp.log(u[0]) - up * jnp.log1p(-u[0]))
+    theta, log_weight = null.at(center, log_scale), jnp.log(down / u[0] + up / (1 - u[0]))
+    if chart.located:
+        width = 0.7 * jnp.sqrt((theta.scale**2 + variance) / null.size)
+        theta = theta._replace(loc=once(center + width * special.logit(u[1]))[None])
+        log_weight += jnp.log(width / (u[1] * (1 - u[1])))
+    return theta, log_weight - null.log_stretch(theta)
+
+
+def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> Array:
+    """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
+    null, alternative = row.pair.null, row.pair.alternative
+    assert isinstance(null, NormalModel) and isinstance(alternative, NormalModel)
+    law = alternative.law(theta1, u.design)
+    theta0, log_weight = _propose(null, row, table, law, u.null)
+    log_weight += once(table.log_density(null, theta0, row.box, u.table))
+    log_weight = once(log_weight - once(null.restrict(row.constraint, theta0, u.design).log_mass))
+
+    joint = once(jnp.sqrt(theta0.scale**2 + law.scale**2))
+    log_overlap = once(law._replace(scale=joint).log_density(jnp.broadcast_to(theta0.loc, (law.size, *joint.shape))))
+    loc = once((theta0.scale / joint) ** 2 * law.loc + (law.scale / joint) ** 2 * theta0.loc)
+    product = law._replace(loc=loc, scale=once(theta0.scale / joint * law.scale))
+    return log_weight + log_overlap + alternative.log_reciprocal_marginal(u.sample, product, row.constraint, u.design)

@@ -1,0 +1,95 @@
+"""Solving for a null's prior that has one parameter, in place of running chains until they settle on it.
+
+Single transitions start from the table's nodes, and where they land gives the chain's transfer matrix, whose
+stationary law is the prior (Nyström's method). No step waits for another, so there is no burn-in, all of a
+replicate's transitions share one lattice, and they go to the scales that matter. The nodes are a trapezoid rule for a
+smooth kernel, which is exact to far below any standard error.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax import chain
+from ipjax.estimators.ensemble import BLOCK, Span
+from ipjax.estimators.row import Kernel
+from ipjax.estimators.table import Grid, Tabulation
+from ipjax.models.protocol import Chart, Charted
+from ipjax.numerics import noise, splines
+from ipjax.numerics.lanes import once
+from ipjax.numerics.tracing import Array
+
+DEEPEST = 8  # in log scale below the bulk; further down, the nodes are too sparse for the rule
+_SLOTS = 2048  # equal shares of the transitions, dealt to the nodes
+_DOUBLINGS = 8  # the chain forgets any start well within 2**this steps
+
+
+def serves(chart: Chart | None) -> bool:
+    return chart is not None and chart.degrees == 2 and not (chart.located or chart.bounded)
+
+
+def depth_for(shortfall: np.ndarray) -> np.ndarray:
+    """Rounded, so that similar data share a simulation."""
+    return 2 * np.ceil(np.maximum(shortfall, 1) / 2)
+
+
+def _spacings(grid: Grid) -> Array:
+    return jnp.gradient(grid.nodes())
+
+
+def _sources(grid: Grid) -> Array:
+    """Each slot's node. The shares fall more slowly than the prior does, down to the data's scale."""
+    offset = grid.nodes() - grid.bulk
+    log_share = 0.12 * offset - 0.8 * jax.nn.softplus(1 - offset - grid.depth) - 1.1 * jax.nn.softplus(2 * offset)
+    share = _spacings(grid) * jnp.exp(log_share)
+    ends = jnp.cumsum(1 + share * ((_SLOTS - grid.knots) / share.sum()))
+    return (np.arange(_SLOTS)[:, None] + 0.5 > ends[:-1]).sum(1, dtype=jnp.int32)
+
+
+def _onward(null: Charted, grid: Grid) -> Array:
+    """The chance of moving from each bin to each node."""
+    return (grid.kernel(null) * _spacings(grid)[:, None]).T
+
+
+def advance(
+    kernel: Kernel, grid: Grid, key: Array, which: Array, shape: tuple[int, int], moves: Array, span: Span
+) -> Array:
+    """Add whole blocks of steps to the counts of moves from node to node, for some of (replicates, lanes)."""
+    (pair, constraint), (replicates, lanes) = kernel, shape
+    assert isinstance(pair.null, Charted)
+    sources, nodes, onward = _sources(grid), grid.nodes(), _onward(pair.null, grid)
+
+    def move(counts: Array, shift: Array, number: Array) -> Array:
+        u = noise.nested_uniforms(shift, number, lanes, counts.dtype)
+        node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
+        theta0 = jax.tree.map(once, pair.null.at(0.0, splines.lookup(nodes, node)))
+        step = chain.transition(pair, constraint, theta0, u[1:])
+        return Tabulation(grid).add(counts, pair, constraint, step, u[1:], 1.0, page=node)
+
+    def one_block(block: Array, moves: Array) -> Array:
+        shifts = noise.shifts(key, block, replicates, 1 + sum(chain.noise_sizes(pair)))[which]
+        counts = jnp.zeros((len(moves), grid.knots * grid.bins))
+        counts = jax.lax.fori_loop(0, BLOCK, lambda at, now: jax.vmap(move, (0, 0, None))(now, shifts, at), counts)
+        return moves + jnp.matmul(counts.reshape(-1, grid.bins), onward, precision="highest").reshape(moves.shape)
+
+    return jax.lax.fori_loop(span.start // BLOCK, span.stop // BLOCK, one_block, moves)
+
+
+def stationary_density(grid: Grid, moves: Array) -> Array:
+    """At the nodes, for each replicate.
+
+    The pooled matrix is solved, and a replicate gets the first-order change that its own moves make, which leaves no
+    bias from solving with few. Powers of a positive matrix keep the digits of small probabilities.
+    """
+    sent = moves.sum(2, keepdims=True)
+    usual = jnp.maximum(sent.mean(0), 1e-9)
+    with jax.default_matmul_precision("highest"):
+        powers = [moves.mean(0) / usual]
+        for _ in range(_DOUBLINGS):
+            square = powers[-1] @ powers[-1]
+            powers.append(square / jnp.maximum(square.sum(1, keepdims=True), 1e-9))
+        prior = powers.pop()[jnp.argmax(usual)]
+        change = (prior[:, None] / usual * (moves - sent * powers[0])).sum(1)
+        for power in powers:
+            change += change @ power
+    return (prior + change) / _spacings(grid)

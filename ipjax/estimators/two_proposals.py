@@ -1,0 +1,53 @@
+"""The alternative's integral prior from the null's, for any two models.
+
+    π₁(θ₁) / π₁ᴺ(θ₁) = ∬ f₁(x | θ₁) / m₁ᴺ(x) · f₀(x | θ₀) / P₀(θ₀) · π₀(θ₀) dx dθ₀
+
+The pair (x, θ₀) is drawn in two ways, weighted by the balance heuristic of multiple importance sampling. Drawing x
+from the alternative finds data that lie far from the chain. Drawing it from the null finds the samples that the
+alternative seldom gives, such as ones far below the data's scale.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from ipjax.estimators.row import Bulk, Meeting, Row, data_of
+from ipjax.estimators.table import Table
+from ipjax.models.protocol import Charted, Pair, Theta
+from ipjax.numerics import special
+from ipjax.numerics.lanes import once
+from ipjax.numerics.tracing import Array
+
+
+def noise_sizes(pair: Pair) -> tuple[int, int]:
+    """For θ₀, and for the training sample."""
+    return pair.null.posterior_noise, pair.null.size
+
+
+def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> Array:
+    """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
+    null, alternative, design, chart = row.pair.null, row.pair.alternative, u.design, table.grid.chart
+    assert isinstance(null, Charted) and not chart.located
+    # The null's own proposal is a wide logistic law in log scale, round where the data and the prior's bulk meet.
+    data_scale = null.data_scale(data_of(row, bulk), bulk.null_nodes)
+    center = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) - 0.2
+    # Its upper tail must be heavier than the prior's, or the weights have no variance.
+    width = max(0.85 * chart.degrees**-0.5, 1.3 / chart.upper_rate)
+
+    from_alternative = alternative.restrict(row.constraint, theta1, design)
+    tail_u, log_tail_weight = alternative.into_tails(u.sample)
+    x_back = from_alternative.draw(tail_u)
+    theta0_back = null.posterior(u.null, x_back, design)
+    theta0_forth = null.at(0.0, center + width * special.logit(u.null[0]))
+    x_forth = null.restrict(row.constraint, theta0_forth, design).draw(u.sample)
+
+    def weigh(x: Array, theta0: Theta) -> Array:
+        log_mass0 = null.restrict(row.constraint, theta0, design).log_mass
+        back = log_mass0 - from_alternative.log_mass - null.log_marginal(x, design)
+        proposed = special.logistic_log_density((null.coordinates(theta0)[1] - center) / width) - jnp.log(width)
+        forth = proposed + null.log_stretch(theta0) - alternative.log_density(x, theta1, design)
+        log_prior = table.log_density(null, theta0, row.box, u.table)
+        return log_prior - alternative.log_marginal(x, design) - jnp.logaddexp(back, forth)
+
+    ways = jax.tree.map(lambda *leaves: once(jnp.stack(leaves)), (x_back, theta0_back), (x_forth, theta0_forth))
+    both = once(jax.vmap(weigh)(*ways))
+    return jnp.logaddexp(both[0] + log_tail_weight, both[1])
