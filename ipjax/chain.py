@@ -33,15 +33,25 @@ def noise_sizes(pair: Pair) -> list[int]:
     ]
 
 
-def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
-    null, alternative = pair.null, pair.alternative
-    u1, u2, u3, u4, designs = noise.split(u, noise_sizes(pair))
-    design, design_back = designs if pair.random_design else (None, None)
+def outward(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> tuple[Array, Array, Theta]:
+    """The first two steps: x, its design, and θ₁."""
+    u1, u2, _, _, designs = noise.split(u, noise_sizes(pair))
+    design = designs[0] if pair.random_design else None
+    x = pair.null.restrict(constraint, theta0, design).draw(u1)
+    return x, design, pair.alternative.posterior(u2, x, design)
 
-    x = null.restrict(constraint, theta0, design).draw(u1)
-    theta1 = alternative.posterior(u2, x, design)
-    x_back = alternative.restrict(constraint, theta1, design_back).draw(u3)
-    return Step(theta0, x, design, theta1, x_back, design_back, null.posterior(u4, x_back, design_back))
+
+def homeward(pair: Pair, constraint: Constraint, theta1: Theta, u: Array) -> tuple[Array, Array, Theta]:
+    """The last two: x′, its design, and θ₀′."""
+    _, _, u3, u4, designs = noise.split(u, noise_sizes(pair))
+    design = designs[1] if pair.random_design else None
+    x = pair.alternative.restrict(constraint, theta1, design).draw(u3)
+    return x, design, pair.null.posterior(u4, x, design)
+
+
+def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
+    x, design, theta1 = outward(pair, constraint, theta0, u)
+    return Step(theta0, x, design, theta1, *homeward(pair, constraint, theta1, u))
 
 
 def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:

@@ -63,7 +63,7 @@ class Task(NamedTuple):
         goal, key = options.goal()._replace(least_steps=request.least_steps), key_data(options.key)
         observed = problem.observe(request.data)
         constraint = problem.complete(request.constraint, observed)
-        return Task(request, observed, constraint, options.estimator_for(problem, constraint), goal, key)
+        return Task(request, observed, constraint, options.estimator_for(problem, constraint, observed), goal, key)
 
     @property
     def traced(self) -> bool:
@@ -167,9 +167,9 @@ def _completed(job: jobs.Job, outcome: Outcome | None, table_error: float) -> Ou
         zero = np.zeros(len(job.data_set))
         checks = quality.Diagnostics(zero + 1, zero, zero + np.inf, zero, zero + np.inf, zero)
         outcome = Outcome(Estimate(zero, zero[:, None], zero), None, checks, quality.Effort(zero, zero, zero, zero))
-    value, deviations, error = outcome.log_ratio
-    log_bf10 = Estimate(job.log_default_bf + value, deviations, xp.sqrt(error**2 + job.error**2 + table_error**2))
-    slope = outcome.slope and outcome.slope._replace(error=outcome.slope.error + budget.SLOPE_FACTOR * table_error)
+    value, deviations, error = outcome.log_ratio.widened(table_error)
+    log_bf10 = Estimate(job.log_default_bf + value, deviations, xp.hypot(error, job.error))
+    slope = outcome.slope and outcome.slope.widened(budget.SLOPE_FACTOR * table_error)
     outcome = outcome._replace(log_ratio=log_bf10, slope=slope)
     return jax.tree.map(lambda leaf: leaf.reshape(job.shape + leaf.shape[1:])[()], outcome)
 

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.constraints import Constraint, Unconstrained
-from ipjax.estimators import budget
+from ipjax.estimators import budget, splitting
 from ipjax.estimators.budget import Goal
 from ipjax.estimators.stages import Estimator
 from ipjax.models.problem import Problem
+from ipjax.models.protocol import Observed
 from ipjax.numerics.tracing import Array, as_finite, is_traced
 
 SMALLEST_SE = 1e-5
@@ -81,7 +82,7 @@ class Options:
             raise ValueError(f"target_se must be one plain number of at least {SMALLEST_SE:g}")
         return Goal(float(target), insist=True)
 
-    def estimator_for(self, problem: Problem, constraint: Constraint) -> Estimator:
+    def estimator_for(self, problem: Problem, constraint: Constraint, observed: Observed | None = None) -> Estimator:
         if self.estimator not in _CHOICES:
             raise ValueError(f"estimator must be one of {', '.join(_CHOICES)}, not {self.estimator!r}")
         settles = problem.remedy(constraint) is None
@@ -97,4 +98,6 @@ class Options:
             return "exact"
         if self.chains is None and problem.reciprocal and settles:
             return "closed-form"
+        if tabulates and self.chains is None and observed is not None:
+            tabulates = splitting.reaches(problem.pair, constraint, observed.spread)
         return "two-sided" if tabulates else served[0]  # type: ignore[return-value]

@@ -1,5 +1,7 @@
 """Concrete calls: check the burn-in, and add work until the standard error is reached."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ipjax import quality
@@ -16,10 +18,30 @@ from ipjax.numerics.packing import concatenate, take
 
 _GROUP = 256  # rows that share one schedule
 _MARGIN = 0.85  # aim this far below the target's variance, so that one more round usually suffices
+_NEAR = 0.99  # of the target, which leaves room for the errors of approximations
+_LONG_SECONDS = 1.0
 _PATIENCE = 4  # times the default budget, for a row that would otherwise be unreliable
 _RELAY_PATIENCE = 8  # times the default work, where a relay needs it to be reliable
 _POOLED_PATIENCE = 30  # times that work
 _LONGEST_LEAP = 30  # a rough estimate of the error should not commit more work than this factor
+
+
+class _Limits(NamedTuple):
+    """Each field holds a number for the chains' steps, and one for the integration's blocks."""
+
+    prices: np.ndarray  # nominal seconds, for the whole group
+    alone: np.ndarray  # what a default call may spend on a single row
+    shared: np.ndarray  # and on each of these, beyond what reliability needs
+
+    @staticmethod
+    def of(group: Group, pair: Pair, share: float) -> "_Limits":
+        method, rows = group.run.method, group.rows
+        observations = 0 if rows.bulk.sample is None else rows.bulk.sample.values.shape[-1]
+        costs, counts = budget.costs(method, pair, group.depth > 0, observations), [len(group.leaders), group.count]
+        alone = budget.DEFAULT_SECONDS / np.maximum(costs, 1e-12)
+        shared = alone * np.where([len(rows.kernels) == 1 and not group.averages, False], 1, share / np.array(counts))
+        patience = _RELAY_PATIENCE if pair.relayed and method.estimator == "bridge" else 1
+        return _Limits(costs * counts, alone * patience, shared)
 
 
 def _fixed_plan(run: Run, pair: Pair) -> Schedule | None:
@@ -53,7 +75,7 @@ def _needs(outcome: Outcome, own: np.ndarray, target: float, costs: np.ndarray) 
             parts = np.where(costs[:, None] > 0, parts if costs.all() else variance, 0)
             prices = np.maximum(costs, 1e-12)[:, None]
             best = np.sqrt(parts / prices) * np.sqrt(parts * prices).sum(0) / (_MARGIN * goal**2)
-            factors.append(np.where(variance > 0.98 * goal**2, np.maximum(best, 1), 1))
+            factors.append(np.where(variance > (_NEAR * goal) ** 2, np.maximum(best, 1), 1))
     needed = np.max(factors, axis=0)
     needed = np.where(outcome.diagnostics.well_weighted | (costs[:, None] == 0), needed, np.maximum(needed, 3))
     return np.where(np.isfinite(needed).all(0) & np.isfinite(outcome.log_ratio.value), needed, 1)
@@ -63,57 +85,61 @@ def in_order(outcomes: list[Outcome], indices: list[np.ndarray]) -> Outcome:
     return take(concatenate(outcomes), np.argsort(np.concatenate(indices)))
 
 
+def _growth(run: Run, pair: Pair, outcome: Outcome, own: np.ndarray, work: np.ndarray, limits: _Limits) -> np.ndarray:
+    """For each row, the factors on the kept steps and on the blocks that its next round should have."""
+    goal, checks, work, alone = run.goal, outcome.diagnostics, work[:, None], limits.alone[:, None]
+    costs = work[:, 0] * limits.prices
+    wanted = work * _needs(outcome, own, goal.se, costs)
+    if goal.insist:
+        wanted = np.where(checks.well_weighted & checks.settled, wanted, np.minimum(wanted, _PATIENCE * alone))
+        if pair.pooled:  # no amount of work removes the pool's own error
+            wanted = np.minimum(wanted, _POOLED_PATIENCE * alone)
+        budget.refuse_hopeless(wanted[0].max() * run.method.chains, goal)
+    else:
+        # A last small step up to the cap would repeat the integration for almost nothing.
+        wanted = np.minimum(wanted, np.where(work < 0.7 * limits.shared[:, None], limits.shared[:, None], work))
+    if goal.se < quality.LARGEST_SE:
+        needed = work * _needs(outcome, own, 0.85 * quality.LARGEST_SE, costs)
+        wanted = np.maximum(wanted, np.minimum(needed, _PATIENCE * alone))
+    growth = np.minimum(wanted / work, _LONGEST_LEAP)
+    # Steps are never wasted, so a long way is best gone in two parts, with a better estimate for the second.
+    return growth / 2 if growth[0].max() > 4 and costs[0] * growth[0].max() > _LONG_SECONDS else growth
+
+
+def _finished(outcome: Outcome, target: float) -> bool:
+    checks, estimates = outcome.diagnostics, zip(outcome[:2], (target, budget.SLOPE_FACTOR * target), strict=True)
+    precise = all((one.se <= _NEAR * goal).all() for one, goal in estimates if one is not None)
+    return precise and bool((checks.settled & checks.well_weighted).all())
+
+
 def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) -> Outcome:
     """`share` is these rows' part of the whole call."""
-    group, goal, pair = Group(run, rows), run.goal, rows.kernel(0).pair
+    group, pair = Group(run, rows), rows.kernel(0).pair
     if fixed := _fixed_plan(run, pair):
         return group.evaluate(fixed)[0]
 
-    observations = 0 if rows.bulk.sample is None else rows.bulk.sample.values.shape[-1]
-    unit_costs = budget.costs(run.method, pair, group.depth > 0, observations)
-    counts = np.array([len(group.leaders), group.count])
-    alone = budget.DEFAULT_SECONDS / np.maximum(unit_costs, 1e-12)
-    # Beyond what reliability needs, a default call shares its few seconds among all its chains and rows.
-    shared = alone * np.where([len(rows.kernels) == 1 and not group.averages, False], 1, share / counts)
-
-    if pair.relayed and run.method.estimator == "bridge":
-        alone = alone * _RELAY_PATIENCE
-
-    plan = plan or budget.first_plan(run.method, pair, goal, group.depth, group.count // len(group.leaders))
+    plan = plan or budget.first_plan(run.method, pair, run.goal, group.depth, group.count // len(group.leaders))
     while True:
         outcome, own = group.evaluate(plan)
-        checks, work = outcome.diagnostics, np.array([plan.steps - plan.burn_in, plan.blocks])
-        unfinished = ~checks.settled & np.isfinite(outcome.log_ratio.value)
-        following = budget.longer_burn_in(plan, unit_costs[0]) if unfinished.any() else None
+        if _finished(outcome, run.goal.se):
+            return outcome
+        limits, work = _Limits.of(group, pair, share), np.array([plan.steps - plan.burn_in, plan.blocks])
+        unfinished = ~outcome.diagnostics.settled & np.isfinite(outcome.log_ratio.value)
+        following = budget.longer_burn_in(plan, limits.prices[0] / len(group.leaders)) if unfinished.any() else None
         if following is None:
-            costs = work * unit_costs * counts
-            wanted = work[:, None] * _needs(outcome, own, goal.se, costs)
-            if goal.insist:
-                trusted = checks.well_weighted & checks.settled
-                wanted = np.where(trusted, wanted, np.minimum(wanted, _PATIENCE * alone[:, None]))
-                if pair.pooled:  # no amount of work removes the pool's own error
-                    wanted = np.minimum(wanted, _POOLED_PATIENCE * alone[:, None])
-                budget.refuse_hopeless(wanted[0].max() * run.method.chains, goal)
-            else:
-                # A last small step up to the cap would repeat the integration for almost nothing.
-                wanted = np.minimum(wanted, np.where(work < 0.7 * shared, shared, work)[:, None])
-            if goal.se < quality.LARGEST_SE:
-                needed = work[:, None] * _needs(outcome, own, 0.75 * quality.LARGEST_SE, costs)
-                wanted = np.maximum(wanted, np.minimum(needed, _PATIENCE * alone[:, None]))
-            growth = np.minimum(wanted / work[:, None], _LONGEST_LEAP)
+            growth = _growth(run, pair, outcome, own, work, limits)
             unfinished = (growth > 1).any(0)
             if not unfinished.any():
                 return outcome
             more_steps, more_blocks = growth.max(1)
             kept = budget.round_up(work[0] * max(more_steps, 1.15)) if more_steps > 1 else work[0]
-            following = plan._replace(
-                steps=plan.burn_in + kept, blocks=budget.whole_lattices(work[1] * max(more_blocks, 1))
-            )
+            blocks = budget.whole_lattices(work[1] * max(more_blocks, 1))
+            following = plan._replace(steps=plan.burn_in + kept, blocks=blocks)
         plan = following
 
         # A sweep's points stay together while that is affordable, which keeps its curve smooth.
-        affordable = ([plan.steps - plan.burn_in, plan.blocks] <= 1.3 * shared).all() and np.ptp(rows.data_set) == 0
-        if not unfinished.all() and not affordable:
+        affordable = ([plan.steps - plan.burn_in, plan.blocks] <= 1.3 * limits.shared).all()
+        if not unfinished.all() and not (affordable and np.ptp(rows.data_set) == 0):
             done, rest = np.flatnonzero(~unfinished), np.flatnonzero(unfinished)
             remaining = rows.take(rest)._replace(depths=np.full(len(rest), group.depth))
             return in_order([take(outcome, done), _pursue(run, remaining, share, plan)], [done, rest])

@@ -55,18 +55,19 @@ def method_for(estimator: Estimator, pair: Pair, goal: Goal) -> Method:
     if pair.null.nanoseconds + pair.alternative.nanoseconds > 2000:  # then the burn-in of many chains is the main cost
         lanes = 16
     elif pair.relayed and estimator == "bridge":
-        lanes = 64 if pair.null.nanoseconds + pair.alternative.nanoseconds < 400 else 32
+        lanes = 64
     return Method(estimator, REPLICATES, lanes if jax.default_backend() == "cpu" else 4096, refinement)
 
 
 def costs(method: Method, pair: Pair, splits: bool, observations: int) -> np.ndarray:
     """Nominal seconds for a step of all the chains, and for a block of integration points."""
     located, averages = _has_location_table(method.estimator, pair), method.estimator in AVERAGES
+    splits = splits and not method.solved
     transition = (pair.null.nanoseconds + pair.alternative.nanoseconds + 15 * located + 15 * splits) * (
         2.5 if averages else 1
     ) + observations
     if pair.relayed and method.estimator == "bridge":
-        transition = 1500 + 3 * transition
+        transition = 300 + 1.2 * transition
     step = transition * method.replicates * min(method.lanes, 512 if located else 128)
     block = (10 + 2 * (pair.null.nanoseconds + pair.alternative.nanoseconds)) * 2 * method.replicates * POINTS
     return 1e-9 * np.array([step * (method.estimator not in CHAINLESS), block * (not averages)])

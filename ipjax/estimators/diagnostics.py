@@ -24,6 +24,13 @@ class Estimate(NamedTuple):
     def se(self) -> Array:
         return namespace(self).hypot(spread_se(self.deviations), self.error)
 
+    def widened(self, error: float) -> "Estimate":
+        """With one more error, which cancels between nearby rows as the replicates' noise does."""
+        if not error:
+            return self
+        spread = spread_se(self.deviations)[..., None] + 1e-12
+        return self._replace(deviations=self.deviations * (1 + (error / spread) ** 2) ** 0.5)
+
 
 class Outcome(NamedTuple):
     log_ratio: Estimate

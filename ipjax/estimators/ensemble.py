@@ -80,6 +80,11 @@ def _moments(pair: Pair, tally: Tally, theta0: Theta, weight: Array) -> Array:
     return jnp.stack([jnp.ones(3), (weight * values).sum(-1), (weight * values * values).sum(-1)])
 
 
+def _offset(shift: Array) -> Array:
+    """The uniform number of a systematic resampling."""
+    return (shift[0] >> 8) * 2.0**-24
+
+
 def advance(
     pair: Pair,
     constraint: Constraint,
@@ -103,8 +108,7 @@ def advance(
         u = noise.uniforms(shift[1:], lanes, weight.dtype)
         u = pair.own_designs(u, slice(chain_noise - 2, chain_noise), replicate, replicates)
         if isinstance(tally, Tabulation) and tally.grid.chart.degrees >= splitting.LEANING_DEGREES:
-            step, factor = splitting.leaning(pair, constraint, tally.grid, theta0, u)
-            weight = weight * factor / (weight * factor).sum()
+            step, weight = splitting.leaning(pair, constraint, tally.grid, theta0, weight, u, _offset(shift))
         else:
             step = chain.transition(pair, constraint, theta0, u)
         if isinstance(tally, Relay):
@@ -114,7 +118,7 @@ def advance(
     def split(theta0: Theta, weight: Array, shift: Array) -> tuple[Theta, Array]:
         assert isinstance(tally, Tabulation)
         below_bulk = tally.grid.bulk - pair.null.coordinates(theta0)[1]
-        return splitting.resample(theta0, weight, below_bulk, tally.grid.depth, (shift[0] >> 8) * 2.0**-24)
+        return splitting.resample(theta0, weight, below_bulk, tally.grid.depth, _offset(shift))
 
     def monitor(moments: Array, theta0: Theta, weight: Array, half: Array) -> Array:
         now = jax.vmap(lambda *lanes: _moments(pair, tally, *lanes))(*jax.lax.stop_gradient((theta0, weight)))
@@ -127,7 +131,7 @@ def advance(
         moments = jax.lax.cond(
             due, monitor, lambda *same: same[0], state.moments, theta0, weight, number >= span.middle
         )
-        if isinstance(tally, Tabulation) and not tally.grid.chart.bounded and lanes % splitting.STRATA == 0:
+        if isinstance(tally, Tabulation) and not (tally.grid.chart.bounded or tally.grid.chart.erratic):
             splits = tally.grid.depth > 0
             theta0, weight = jax.lax.cond(splits, jax.vmap(split), lambda *same: same[:2], theta0, weight, shift)
         return Ensemble(theta0, weight, total, moments, paths)

@@ -21,18 +21,17 @@ import jax.numpy as jnp
 from ipjax.chain import Step
 from ipjax.constraints import Box
 from ipjax.estimators.row import Bulk, Row, data_of
-from ipjax.estimators.sums import Sums
+from ipjax.estimators.sums import LOG_ZERO, Sums
 from ipjax.models.protocol import Model, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array
 
-_HANDOVER = 500  # the chain takes densities up to about this many times the box's uniform one
-_REACH = 0.2  # in half-widths: roughly the largest scale that is handed on
-_PROMISE = 0.4  # the power of the two default marginals' product that u(x) roughly follows
+_HANDOVER = 150  # the chain takes densities up to about this many times the box's uniform one
+_REACH = 0.25  # in half-widths: roughly the largest scale that is handed on
+_PROMISE = 0.3  # the power of the two default marginals' product that u(x) roughly follows
 _SLICES = 32  # of a pool of designs: one for each replicate
-_NOTHING = -1e30
 
 
 class Paths(NamedTuple):
@@ -103,7 +102,7 @@ class Relay(Module):
 
     def unfilled(self, like: Array) -> Filter:
         paths = self._new_paths(jnp.full((self._sizes()[0][0], *like.shape), 0.5))
-        return tuple(path._replace(log_weight=jnp.full_like(like, _NOTHING)) for path in paths)  # type: ignore[return-value]
+        return tuple(path._replace(log_weight=jnp.full_like(like, LOG_ZERO)) for path in paths)  # type: ignore[return-value]
 
     def _sample(self, model: Model, other: Model, paths: Paths, u: Array, design: Array) -> _Samples:
         own = model.restrict(self.row.constraint, paths.theta, design)
@@ -116,9 +115,10 @@ class Relay(Module):
             x = _with_slope_of(held, x)
             log_mass = _with_slope_of(model.log_density(x, paths.theta, design) + model.size * jnp.log(unit), log_mass)
         log_marginal = once(model.log_marginal(x, design))
-        log_weight = once(jnp.maximum(paths.log_weight + log_mass - log_marginal, _NOTHING))
+        log_weight = once(jnp.maximum(paths.log_weight + log_mass - log_marginal, LOG_ZERO))
         # Tight samples have small weights, but the chain gives them a high density, as both default marginals do.
-        return _Samples(x, design, log_weight, _PROMISE * (log_marginal + other.log_marginal(x, design)), paths.source)
+        log_promise = _PROMISE * (log_marginal + other.log_marginal(x, design))
+        return _Samples(x, design, log_weight, log_promise, paths.source)
 
     def _cross(self, samples: _Samples, other: Model, place: Theta, offset: Array, u: Array) -> tuple[Paths, Array]:
         """The paths that are handed on, and the log of the part that the chain at `place` accounts for."""

@@ -10,16 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import chain
-from ipjax.constraints import Constraint
+from ipjax.constraints import Box, Constraint
+from ipjax.data import Spread
 from ipjax.estimators.table import Grid
+from ipjax.models.linear import LinearModel
 from ipjax.models.protocol import Chart, Pair, Theta
 from ipjax.numerics import splines
 from ipjax.numerics.lanes import once
-from ipjax.numerics.tracing import Array, namespace
+from ipjax.numerics.tracing import Array, is_traced, namespace
 
 STRATA = 16
 LEANING_DEGREES = 5  # of a training sample, from which `leaning` pays
 _WORTHWHILE = 3.5  # split when a plain chain would spend less than exp(-this) of its time at the data's scale
+_ERRATIC_REACH = 6  # in the same terms; beyond it, the weights of an erratic chart get a heavy tail
 
 
 def depth_for(chart: Chart, shortfall: Array) -> Array:
@@ -33,34 +36,60 @@ def depth_for(chart: Chart, shortfall: Array) -> Array:
     return xp.where((shortfall * chart.rarity > _WORTHWHILE) & (not chart.bounded), depth, 0)
 
 
-def leaning(pair: Pair, constraint: Constraint, grid: Grid, theta0: Theta, u: Array) -> tuple[chain.Step, Array]:
-    """A transition that leans toward a tight training sample when the chain is deep, and its weight.
+def reaches(pair: Pair, constraint: Constraint, spread: Spread) -> bool:
+    """Whether splitting finds the data's scale, as far as is known before a trace runs."""
+    if pair.chart is None or not pair.chart.erratic or not isinstance(constraint, Box) or is_traced(constraint, spread):
+        return True
+    shortfall = np.log(np.max(constraint.b) / np.min(spread.rms) / 3**0.5)
+    return bool(shortfall * pair.chart.rarity < _ERRATIC_REACH)
+
+
+def leaning(
+    pair: Pair, constraint: Constraint, grid: Grid, theta0: Theta, weight: Array, u: Array, offset: Array
+) -> tuple[chain.Step, Array]:
+    """A transition that leans toward a tight training sample when the chain is deep, and the new weights.
 
     With many values a sample is seldom tight, and the deep strata would be filled by a few lucky chains.
     """
     below_bulk = jax.lax.stop_gradient(grid.bulk - jnp.log(theta0.scale))
     strength = jnp.clip(2 * below_bulk - 1, 0, 1) * (grid.depth > 0) * min(grid.chart.rarity / grid.chart.degrees, 0.45)
     narrower = theta0._replace(scale=once(theta0.scale * jnp.sqrt(1 - strength)))
-    step = chain.transition(pair, constraint, narrower, u)
+    x, design, theta1 = chain.outward(pair, constraint, narrower, u)
     true, used = (
-        pair.null.log_density(step.x, theta, step.design) - pair.null.restrict(constraint, theta, step.design).log_mass
+        pair.null.log_density(x, theta, design) - pair.null.restrict(constraint, theta, design).log_mass
         for theta in (theta0, narrower)
     )
-    return step, once(jnp.exp(jnp.where(strength > 0, true - used, 0)))
+    weight *= once(jnp.exp(jnp.where(strength > 0, true - used, 0)))
+    weight /= weight.sum()
+    if isinstance(pair.alternative, LinearModel) and grid.chart.erratic:
+        # The luck is in the fit, which is seldom tame, and it strikes chains of every scale alike.
+        wildness = jnp.log(pair.alternative.scatter(theta1)) / 2 - grid.bulk
+        theta1, weight = jax.lax.cond(
+            grid.depth > 0,
+            lambda: resample(theta1, weight, 0.5 - wildness, grid.depth, offset, by_weight=0.5),
+            lambda: (theta1, weight),
+        )
+    return chain.Step(theta0, x, design, theta1, *chain.homeward(pair, constraint, theta1, u)), weight
 
 
-def resample(theta: Theta, weight: Array, below_bulk: Array, depth: Array, u: Array) -> tuple[Theta, Array]:
-    """Give every stratum the same number of lanes, by systematic resampling within it."""
+def resample(
+    theta: Theta, weight: Array, below_bulk: Array, depth: Array, u: Array, by_weight: float = 0
+) -> tuple[Theta, Array]:
+    """Deal a share of the lanes to the strata by weight and the rest equally, and resample systematically in each."""
     live, weight = weight, jax.lax.stop_gradient(weight)
     lanes = weight.shape[0]
-    slots = lanes // STRATA
     stratum = jnp.clip(jnp.ceil(jax.lax.stop_gradient(below_bulk) / depth * (STRATA - 2)), 0, STRATA - 1).astype(int)
     running = jnp.cumsum(jnp.where(stratum[:, None] == np.arange(STRATA), weight[:, None], 0), axis=0)
-    mass = splines.lookup(running[-1], stratum)
+    masses, occupied = running[-1], running[-1] > 0
+    shares = jnp.cumsum((1 - by_weight) * occupied / occupied.sum() + by_weight * masses / masses.sum())
+    ends = jnp.cumsum(occupied) + jnp.round(shares * (lanes - occupied.sum())).astype(int)
+    sizes = jnp.diff(ends, prepend=0)
+
+    mass, slots, end = (splines.lookup(part, stratum) for part in (masses, sizes, ends))
     after = splines.lookup(running.ravel(), np.arange(lanes) * STRATA + stratum)
     first, last = (jnp.floor(total / jnp.where(mass > 0, mass, 1) * slots + u) for total in (after - weight, after))
-    slot = jnp.where((last > first) & (first < slots), stratum * slots + jnp.maximum(first, 0).astype(int), lanes)
-    starts = jnp.zeros(lanes, int).at[slot].max(np.arange(lanes), mode="drop")
-    parent = jax.lax.cummax(starts.reshape(STRATA, slots), axis=1).ravel()
+    slot = jnp.where((last > first) & (first < slots), end - slots + jnp.maximum(first, 0).astype(int), lanes)
+    starts = jnp.zeros(lanes, int).at[slot].max(stratum * lanes + np.arange(lanes), mode="drop")
+    home, parent = jnp.divmod(jax.lax.cummax(starts), lanes)
     change = live / jnp.where(weight > 0, weight, 1)  # 1, with the weight's own derivative
-    return jax.tree.map(lambda leaf: leaf[..., parent], theta), jnp.repeat(running[-1] / slots, slots) * change[parent]
+    return jax.tree.map(lambda leaf: leaf[..., parent], theta), (masses / jnp.maximum(sizes, 1))[home] * change[parent]

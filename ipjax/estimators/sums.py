@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
 
-_NOTHING = -1e30  # stands for log 0, and keeps derivatives finite
+LOG_ZERO = -1e30  # stands for log 0, and keeps derivatives finite
 
 
 class Sums(NamedTuple):
@@ -20,12 +20,12 @@ class Sums(NamedTuple):
 
     @staticmethod
     def empty() -> "Sums":
-        return Sums(*jnp.full((3, 2), _NOTHING))
+        return Sums(*jnp.full((3, 2), LOG_ZERO))
 
     @staticmethod
     def of(null_terms: Array, alternative_terms: Array) -> "Sums":
         def one(terms: Array) -> Array:
-            terms = once(jnp.maximum(terms, _NOTHING))
+            terms = once(jnp.maximum(terms, LOG_ZERO))
             largest = jax.lax.stop_gradient(terms.max())
             weights = jnp.exp(terms - largest)
             squares = jax.lax.stop_gradient((weights * weights).sum())

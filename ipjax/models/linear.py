@@ -20,13 +20,13 @@ from ipjax.models.normal import LeastSquares, NormalModel, above_rounding
 from ipjax.models.protocol import Chart, Data, Nodes, Observed, Theta
 from ipjax.models.training_sets import TrainingSets
 from ipjax.numerics import least_squares, noise
-from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.lanes import dot, once, row_sum
 from ipjax.numerics.modules import field
 from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array, namespace
 
 _MOST_FACTORED = 2**19  # numbers, which become constants of the compiled code
-_LARGEST_TABULATED = 7
+_LEAST_ERRATIC = 6  # rows of a training sample
 ROLES = "null", "alternative"
 
 
@@ -76,9 +76,8 @@ class ResponseModel(NormalModel):
 
     @property
     def chart(self) -> Chart | None:
-        if self.size > _LARGEST_TABULATED and self.designs.training.extrapolation > 2:
-            return None  # small scales then need lucky designs, which splitting cannot seek, so the relay does better
-        return Chart(self.degrees, max(0.6, 0.42 * (self.size - 1)), bounded=False, located=self.groups == 1)
+        erratic = self.size >= _LEAST_ERRATIC and self.designs.training.extrapolation > 2
+        return Chart(self.degrees, max(0.6, 0.42 * (self.size - 1)), False, self.groups == 1, erratic)
 
     def observe(self, raw: Any) -> Observed:
         y, rows = checked.as_values(raw), len(self.matrix.basis)
@@ -142,7 +141,7 @@ class LinearModel(ResponseModel):
 
     @property
     def nanoseconds(self) -> float:
-        solving = 1.5 if self.designs.factored else 1 + 0.5 * self.groups
+        solving = 1.5 if self.designs.factored else 1 + 0.25 * self.groups
         # Past this limit the budget would run too few chains for splitting, which many columns need most.
         return min(20 + self.size * (4 + self.groups * solving), 950)
 
@@ -155,13 +154,17 @@ class LinearModel(ResponseModel):
     def in_basis(self, loc: Array) -> Array:
         return self._moved(loc, -1)
 
+    def scatter(self, theta: Theta) -> Array:
+        """The variance of the response over all the rows."""
+        return theta.scale**2 + (self.in_basis(theta.loc)[self.matrix.has_intercept :] ** 2).sum(0)
+
     def _columns(self, design: Array, dtype: np.dtype) -> Array:
         """Shape (columns, size, lanes)."""
         return least_squares.pick(self.matrix.basis, self.designs.training.rows(design), dtype)
 
     def law(self, theta: Theta, design: Array) -> Law:
         columns = self._columns(jnp.broadcast_to(design, theta.scale.shape), theta.scale.dtype)
-        loc = (columns * once(self.in_basis(theta.loc))[:, None]).sum(0)
+        loc = dot(columns, once(self.in_basis(theta.loc))[:, None], -3)
         return Law(Normal(), self.size, once(loc if self.mean is None else loc + self.mean), theta.scale)
 
     def _solve(self, x: Array, design: Array) -> tuple[least_squares.Solution, Array, Array]:

@@ -219,6 +219,7 @@ class Chart(NamedTuple):
     rarity: float  # about the rate at which the density of log scale falls below its bulk
     bounded: bool  # the scale has an upper limit
     located: bool  # the location is free, and normal given the training sample's mean
+    erratic: bool = False  # small scales come from lucky designs, so splitting reaches only a little below the bulk
 
     @property
     def upper_rate(self) -> float:

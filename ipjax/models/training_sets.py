@@ -148,9 +148,10 @@ class TrainingSets:
         seed = _scrambled((u * 2.0**32).astype(jnp.uint32))
         steps = np.arange(1, self.size + 1, dtype=np.uint32)[:, None]
         tops = np.uint32(self.row_count - self.size - 1) + steps
-        # Two words make each choice, since one alone would favour the first rows of a long table.
-        words = [_scrambled(seed + (2 * steps + k) * np.uint32(0x9E3779B9)) % (tops + 1) for k in (0, 1)]
-        drawn, last = ((words[0] + words[1]) % (tops + 1)).astype(jnp.int32), jnp.asarray(tops, jnp.int32)
+        # A float would favour some rows of a long table, and a remainder is slow, so the product is taken in parts.
+        word, count = _scrambled(seed + steps * np.uint32(0x9E3779B9)), tops + 1
+        drawn = ((word & 0x3FF) * count >> 10) + (word >> 10 & 0x7FF) * count
+        drawn, last = ((drawn >> 11) + (word >> 21) * count >> 11).astype(jnp.int32), jnp.asarray(tops, jnp.int32)
 
         def floyd(j: Array, rows: Array) -> Array:
             taken = ((rows == rows[j]) & (jnp.arange(self.size)[:, None] < j)).any(0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.numerics.lanes import once
+from ipjax.numerics.lanes import dot, once
 from ipjax.numerics.tracing import Array
 
 _SMALLEST_PIVOT = 1e-6  # for columns of size about 1; below it, float32 holds only rounding
@@ -24,11 +24,11 @@ def by_gram_schmidt(columns: Array, x: Array) -> Solution:
     """`columns` is (columns, rows, lanes). Unrolled, because a batched LAPACK call is many times slower."""
     pivots, upper, along = [], [], []
     for _ in range(len(columns)):
-        products = (columns[0] * columns).sum(1)
+        products = dot(columns[0], columns, -2)
         pivot = once(jnp.sqrt(jnp.maximum(products[0], _SMALLEST_PIVOT**2)))
         direction, row = columns[0] / pivot, products[1:] / pivot
         columns = once(columns[1:] - row[:, None] * direction)
-        along.append((direction * x).sum(0))
+        along.append(dot(direction, x, -2))
         x = once(x - along[-1] * direction)
         pivots.append(pivot)
         upper.append(row)
@@ -54,8 +54,8 @@ class Factored:
 
     def solve(self, which: Array, x: Array) -> Solution:
         q, inverse, log_volume = (pick(part, which, x.dtype) for part in (self.q, self.inverse, self.log_volume))
-        along, rest = jnp.split(once((q * x[:, None]).sum(0)), [len(inverse)])
-        return Solution(lambda offset: (inverse * once(along + offset)).sum(1), (rest * rest).sum(0), log_volume)
+        along, rest = jnp.split(dot(q, x[:, None], -3), [len(inverse)])
+        return Solution(lambda offset: dot(inverse, once(along + offset), -2), (rest * rest).sum(0), log_volume)
 
 
 def pick(table: np.ndarray, which: Array, dtype: np.dtype) -> Array:
