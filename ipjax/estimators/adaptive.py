@@ -70,7 +70,7 @@ def _needs(outcome: Outcome, own: np.ndarray, target: float, costs: np.ndarray) 
         if estimate is not None:
             variance = quality.spread_se(estimate.deviations) ** 2
             # The split is itself an estimate, so neither side is ever taken to be blameless.
-            own_part = np.clip(own_variance, 0.05 * variance, variance)
+            own_part = np.clip(own_variance, 0.02 * variance, variance)
             parts = np.stack([np.maximum(variance - own_part, np.minimum(0.15 * variance, 0.5 * goal**2)), own_part])
             parts = np.where(costs[:, None] > 0, parts if costs.all() else variance, 0)
             prices = np.maximum(costs, 1e-12)[:, None]
@@ -102,8 +102,9 @@ def _growth(run: Run, pair: Pair, outcome: Outcome, own: np.ndarray, work: np.nd
         needed = work * _needs(outcome, own, 0.85 * quality.LARGEST_SE, costs)
         wanted = np.maximum(wanted, np.minimum(needed, _PATIENCE * alone))
     growth = np.minimum(wanted / work, _LONGEST_LEAP)
-    # Steps are never wasted, so a long way is best gone in two parts, with a better estimate for the second.
-    return growth / 2 if growth[0].max() > 4 and costs[0] * growth[0].max() > _LONG_SECONDS else growth
+    # Steps are never wasted, and one large weight can inflate the error for a while, so a long way is gone in parts.
+    long = costs[0] * growth[0].max() > max(_LONG_SECONDS, 5 * costs[1] * growth[1].max())
+    return np.minimum(growth, np.maximum(1.4, growth / 3)) if long else growth
 
 
 def _finished(outcome: Outcome, target: float) -> bool:
