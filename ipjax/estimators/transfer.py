@@ -14,7 +14,7 @@ from ipjax import chain
 from ipjax.estimators.ensemble import BLOCK, Span
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid, Tabulation
-from ipjax.models.protocol import Chart, Charted
+from ipjax.models.protocol import Chart, Charted, Pair
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
@@ -51,6 +51,15 @@ def _onward(null: Charted, grid: Grid) -> Array:
     return (grid.kernel(null) * _spacings(grid)[:, None]).T
 
 
+def _in_order(pair: Pair, u: Array) -> Array:
+    """Noise that draws each sample's two exchangeable values sorted, so that their gap is smooth in it."""
+    parts, eps = noise.split(u, chain.noise_sizes(pair)), jnp.finfo(u.dtype).eps
+    for sample in 0, 2:
+        room, place = jnp.sqrt(parts[sample][0]), parts[sample][1]
+        parts[sample] = once(jnp.clip(room * place + np.array([[0], [1]], u.dtype) * (1 - room), eps, 1 - eps))
+    return jnp.concatenate(parts)
+
+
 def advance(
     kernel: Kernel, grid: Grid, key: Array, which: Array, shape: tuple[int, int], moves: Array, span: Span
 ) -> Array:
@@ -63,8 +72,9 @@ def advance(
         u = noise.nested_uniforms(shift, number, lanes, counts.dtype)
         node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
         theta0 = jax.tree.map(once, pair.null.at(0.0, splines.lookup(nodes, node)))
-        step = chain.transition(pair, constraint, theta0, u[1:])
-        return Tabulation(grid).add(counts, pair, constraint, step, u[1:], 1.0, page=node)
+        u = u[1:] if pair.random_design else _in_order(pair, u[1:])
+        step = chain.transition(pair, constraint, theta0, u)
+        return Tabulation(grid).add(counts, pair, constraint, step, u, 1.0, page=node)
 
     def one_block(block: Array, moves: Array) -> Array:
         shifts = noise.shifts(key, block, replicates, 1 + sum(chain.noise_sizes(pair)))[which]

@@ -12,7 +12,7 @@ PyTree: TypeAlias = Any
 
 
 def is_traced(*trees: PyTree) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return any(issubclass(kind, jax.core.Tracer) for kind in set(map(type, jax.tree_util.tree_leaves(trees))))
 
 
 def namespace(*trees: PyTree) -> Any:
