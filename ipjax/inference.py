@@ -19,9 +19,9 @@ from ipjax.estimators import job as jobs
 from ipjax.estimators.checkpoints import Checkpoints
 from ipjax.estimators.diagnostics import Estimate, Outcome
 from ipjax.estimators.groups import Rows, Run
+from ipjax.estimators.method import CHAINLESS, Estimator, Method
 from ipjax.estimators.row import Direction
 from ipjax.estimators.simulation import Store
-from ipjax.estimators.stages import CHAINLESS, Estimator, Method
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Observed
 from ipjax.numerics import tracing
@@ -93,15 +93,9 @@ class Task(NamedTuple):
         method, depths = self.method, np.zeros(len(job.data_set))
         if self.estimator == "two-sided" and goal.steps is None:
             depths = transfer.depth_for(job.shortfalls())
-            # Saved priors hold settled chains, from which they also give draws.
-            if (
-                transfer.serves(request.problem.pair.chart)
-                and depths.max() <= transfer.DEEPEST
-                and not goal.least_steps
-            ):
-                method = method._replace(solved=True)
-            else:
-                depths = job.depths()
+            if not goal.least_steps:  # `integral_priors` holds settled chains, from which it also gives draws
+                method = transfer.method_for(method, job.kernels, depths.max())
+            depths = depths if method.solved else job.depths()
         rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
         x64 = tracing.x64_enabled() or bool(jobs.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:

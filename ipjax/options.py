@@ -12,7 +12,7 @@ import numpy as np
 from ipjax.constraints import Constraint, Unconstrained
 from ipjax.estimators import budget, splitting
 from ipjax.estimators.budget import Goal
-from ipjax.estimators.stages import Estimator
+from ipjax.estimators.method import Estimator
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Observed
 from ipjax.numerics.tracing import Array, as_finite, is_traced

@@ -12,7 +12,7 @@ from ipjax.constraints import Constraint
 from ipjax.estimators import adaptive, budget, draws
 from ipjax.estimators.compiled import Form
 from ipjax.estimators.groups import Group, Rows, Run
-from ipjax.estimators.stages import CHAINLESS
+from ipjax.estimators.method import CHAINLESS
 from ipjax.models.problem import Problem
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import PyTree

@@ -10,9 +10,9 @@ import numpy as np
 from ipjax import problems, storage
 from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained
 from ipjax.estimators.compiled import Form, Setting
+from ipjax.estimators.method import Method
 from ipjax.estimators.row import Bulk, Kernel
 from ipjax.estimators.simulation import Simulation, Store
-from ipjax.estimators.stages import Method
 from ipjax.models.problem import Problem
 from ipjax.numerics.packing import pack
 from ipjax.options import Options, key_data

@@ -8,7 +8,8 @@ import numpy as np
 
 from ipjax.estimators import overlap
 from ipjax.estimators.ensemble import BLOCK, REPLICATES
-from ipjax.estimators.stages import AVERAGES, CHAINLESS, POINTS, Estimator, Method
+from ipjax.estimators.method import CHAINLESS, Estimator, Method
+from ipjax.estimators.stages import AVERAGES, POINTS
 from ipjax.models.normal import NormalModel
 from ipjax.models.protocol import Pair
 from ipjax.numerics.noise import NESTED
@@ -66,6 +67,8 @@ def costs(method: Method, pair: Pair, splits: bool, observations: int) -> np.nda
     transition = (pair.null.nanoseconds + pair.alternative.nanoseconds + 15 * located + 15 * splits) * (
         2.5 if averages else 1
     ) + observations
+    if method.table == "integrated":
+        transition = 120
     if pair.relayed and method.estimator == "bridge":
         transition = 300 + 1.2 * transition
     step = transition * method.replicates * min(method.lanes, 512 if located else 128)
@@ -105,7 +108,10 @@ def _first_burn_in(method: Method, depth: Array) -> Array:
 
 def plan_for(burn_in: int, kept: int, blocks: int) -> Schedule:
     return Schedule(
-        burn_in, burn_in + max(BLOCK, burn_in // 2), burn_in + max(kept, round_up(max(2 * BLOCK, burn_in))), blocks
+        burn_in,
+        burn_in + max(BLOCK, burn_in // 2),
+        burn_in + max(kept, round_up(max(2 * BLOCK, burn_in)) if burn_in else 0),
+        blocks,
     )
 
 
@@ -123,6 +129,8 @@ def _usual_blocks(pair: Pair, goal: Goal) -> float:
 
 def _usual_transitions(method: Method, pair: Pair, depth: float) -> float:
     """What the default standard error needs on ordinary data."""
+    if method.table == "integrated":
+        return 1024 * 2 ** min(depth / 2, 3)
     if method.solved:
         return 1e5 * math.exp(0.45 * (depth - 2))
     return 1.2e6 if _has_location_table(method.estimator, pair) else 3e5
@@ -132,7 +140,7 @@ def first_plan(method: Method, pair: Pair, goal: Goal, depth: float, rows: int =
     """A table is simulated generously where it serves many rows, or later calls, so that each needs one round."""
     transitions = _usual_transitions(method, pair, depth) * (DEFAULT_SE / goal.se) ** 2
     if method.estimator == "two-sided" and (rows > 8 or not goal.insist):
-        transitions *= 4 if method.solved and depth <= 2 else 2
+        transitions *= 2
     steps = min(min(transitions, 2.5e6) / method.chains, _affordable_steps(method, pair) / 2)
     blocks = whole_lattices(max(1, min(_usual_blocks(pair, goal), NESTED)))
     return plan_for(int(_first_burn_in(method, np.float64(depth))), max(round_up(steps), goal.least_steps), blocks)

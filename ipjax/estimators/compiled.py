@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ipjax.estimators import ensemble, placement, stages
+from ipjax.estimators.method import Method
 from ipjax.estimators.row import Bulk, Direction, Kernel, Row
 from ipjax.numerics.packing import Layout
 from ipjax.numerics.tracing import Array, PyTree
@@ -18,7 +19,7 @@ Dual = tuple[PyTree, PyTree | None]
 
 
 class Form(NamedTuple):
-    method: stages.Method
+    method: Method
     layout: Layout
     direction: Direction | None
 

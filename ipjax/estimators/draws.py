@@ -7,9 +7,9 @@ from ipjax import chain
 from ipjax.estimators import placement, two_sided
 from ipjax.estimators.averages import Bridge
 from ipjax.estimators.compiled import Form
+from ipjax.estimators.method import CHAINLESS
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel
-from ipjax.estimators.stages import CHAINLESS
 from ipjax.models.protocol import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.modules import replace

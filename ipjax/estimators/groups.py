@@ -13,9 +13,10 @@ from ipjax.estimators import budget, compiled, diagnostics, placement
 from ipjax.estimators.budget import Goal, Schedule
 from ipjax.estimators.compiled import Form, Setting
 from ipjax.estimators.diagnostics import Outcome
+from ipjax.estimators.method import CHAINLESS, Method
 from ipjax.estimators.row import Bulk, Direction, Kernel, Row
 from ipjax.estimators.simulation import Simulation, Stage, Store, digest
-from ipjax.estimators.stages import AVERAGES, CHAINLESS, Method
+from ipjax.estimators.stages import AVERAGES
 from ipjax.estimators.sums import Sums
 from ipjax.numerics.packing import Layout, pack, take
 from ipjax.numerics.tracing import Array

@@ -10,8 +10,8 @@ import numpy as np
 from ipjax.constraints import Box, Constraint, Frame
 from ipjax.data import batch_shape, refuse
 from ipjax.estimators import splitting
+from ipjax.estimators.method import Estimator
 from ipjax.estimators.row import Bulk, Kernel, Row
-from ipjax.estimators.stages import Estimator
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Charted, Data, Observed
 from ipjax.numerics.packing import as_rows, take

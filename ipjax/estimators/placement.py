@@ -48,9 +48,9 @@ def each(function: Callable[[Any], PyTree], items: Iterable[Any]) -> list[PyTree
     return [shares[index % _threads()][index // _threads()] for index in range(len(items))]
 
 
-def parts(replicates: int) -> list[np.ndarray]:
+def parts(replicates: int, threaded: bool) -> list[np.ndarray]:
     """The replicates that each thread runs."""
-    return np.split(np.arange(replicates, dtype=np.int32), math.gcd(replicates, _threads()))
+    return np.split(np.arange(replicates, dtype=np.int32), math.gcd(replicates, _threads() if threaded else 1))
 
 
 @functools.cache

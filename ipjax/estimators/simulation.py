@@ -101,7 +101,8 @@ class Simulation:
             part = take(state, slice(which[0], which[-1] + 1))
             return compiled.advance(self.form, self.packed, self.bulk, self.key, which, part, span)
 
-        return concatenate(placement.each(run, placement.parts(self.form.method.replicates)))
+        method = self.form.method  # with few lanes, waking a thread takes longer than the work
+        return concatenate(placement.each(run, placement.parts(method.replicates, method.table != "integrated")))
 
     def stage_of(self, state: Dual) -> Stage:
         table: Dual = None, None

@@ -1,6 +1,6 @@
 """The stages of the pipeline as pure functions: simulate, compress, evaluate."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ import numpy as np
 
 from ipjax.estimators import ensemble, transfer, two_sided
 from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle, RaoBlackwell
+from ipjax.estimators.method import Method
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel, Row, data_of
 from ipjax.estimators.sums import Sums
@@ -17,30 +18,9 @@ from ipjax.numerics import noise
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array
 
-Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "rao-blackwell", "ergodic", "idle"]
 AVERAGES: dict[str, type[Average]] = {"ergodic": Ergodic, "rao-blackwell": RaoBlackwell, "bridge": Bridge, "idle": Idle}
-CHAINLESS = "exact", "closed-form"
 POINTS = 64  # of the integration in one block, for each half of each replicate
 _FIRST_COUNTER = np.uint32(2**31)  # the chain's noise uses the counters below
-
-
-class Method(NamedTuple):
-    """All that decides the compiled code, apart from the problem's structure."""
-
-    estimator: Estimator
-    replicates: int
-    lanes: int
-    refinement: int = 1
-    solved: bool = False  # the table comes from `transfer`, not from settled chains
-
-    @property
-    def chains(self) -> int:
-        return self.replicates * self.lanes
-
-    @property
-    def table_error(self) -> float:
-        """Of the table's bins and nodes, in log BF10, as measured against finer ones. No replicate shows it."""
-        return 1e-4 / self.refinement**4 if self.estimator == "two-sided" else 0.0
 
 
 def tally_for(method: Method, kernel: Kernel, depth: Array, row: Any, bulk: Bulk) -> ensemble.Tally:
@@ -71,8 +51,7 @@ def advance(
 ) -> ensemble.Ensemble:
     if method.solved:
         assert isinstance(tally, Tabulation)
-        shape = method.replicates, method.lanes
-        return state._replace(total=transfer.advance(kernel, tally.grid, key, which, shape, state.total, span))
+        return state._replace(total=transfer.advance(method, kernel, tally.grid, key, which, state.total, span))
     return ensemble.advance(*kernel, tally, key, which, method.replicates, state, span)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ipjax.estimators import budget, diagnostics, ensemble, stages
 from ipjax.estimators.diagnostics import Outcome
+from ipjax.estimators.method import Method
 from ipjax.estimators.row import Bulk, Direction, Kernel, Row
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, PyTree
@@ -17,7 +18,7 @@ _ROWS_AT_ONCE = 8  # on an accelerator; a CPU is fastest with one
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def estimate(
-    method: stages.Method,
+    method: Method,
     goal: budget.Goal,
     direction: Direction | None,
     work: tuple[Kernel, Array, Row, Bulk],

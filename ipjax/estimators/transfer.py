@@ -11,21 +11,29 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import chain
+from ipjax.estimators import mean_transfer
 from ipjax.estimators.ensemble import BLOCK, Span
+from ipjax.estimators.method import Method
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid, Tabulation
-from ipjax.models.protocol import Chart, Charted, Pair
+from ipjax.models.protocol import Charted, Pair
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
 
-DEEPEST = 8  # in log scale below the bulk; further down, the nodes are too sparse for the rule
+_DEEPEST = 8  # in log scale below the bulk; further down, the nodes are too sparse for the rule
 _SLOTS = 2048  # equal shares of the transitions, dealt to the nodes
 _DOUBLINGS = 8  # the chain forgets any start well within 2**this steps
 
 
-def serves(chart: Chart | None) -> bool:
-    return chart is not None and chart.degrees == 2 and not (chart.located or chart.bounded)
+def method_for(method: Method, kernels: Kernel, depth: float) -> Method:
+    """The same method with a solved table, where one serves."""
+    chart = kernels.pair.chart
+    if chart is None or chart.degrees != 2 or chart.located or chart.bounded or depth > _DEEPEST:
+        return method
+    if mean_transfer.serves(kernels):
+        return method._replace(table="integrated", lanes=method.lanes // 32)
+    return method._replace(table="sampled")
 
 
 def depth_for(shortfall: np.ndarray) -> np.ndarray:
@@ -46,11 +54,6 @@ def _sources(grid: Grid) -> Array:
     return (np.arange(_SLOTS)[:, None] + 0.5 > ends[:-1]).sum(1, dtype=jnp.int32)
 
 
-def _onward(null: Charted, grid: Grid) -> Array:
-    """The chance of moving from each bin to each node."""
-    return (grid.kernel(null) * _spacings(grid)[:, None]).T
-
-
 def _in_order(pair: Pair, u: Array) -> Array:
     """Noise that draws each sample's two exchangeable values sorted, so that their gap is smooth in it."""
     parts, eps = noise.split(u, chain.noise_sizes(pair)), jnp.finfo(u.dtype).eps
@@ -60,13 +63,11 @@ def _in_order(pair: Pair, u: Array) -> Array:
     return jnp.concatenate(parts)
 
 
-def advance(
-    kernel: Kernel, grid: Grid, key: Array, which: Array, shape: tuple[int, int], moves: Array, span: Span
-) -> Array:
-    """Add whole blocks of steps to the counts of moves from node to node, for some of (replicates, lanes)."""
-    (pair, constraint), (replicates, lanes) = kernel, shape
+def _sampled(kernel: Kernel, grid: Grid, shifts: Array, lanes: int) -> Array:
+    """One lattice of plain transitions, for each shift."""
+    pair, constraint = kernel
     assert isinstance(pair.null, Charted)
-    sources, nodes, onward = _sources(grid), grid.nodes(), _onward(pair.null, grid)
+    sources, nodes = _sources(grid), grid.nodes()
 
     def move(counts: Array, shift: Array, number: Array) -> Array:
         u = noise.nested_uniforms(shift, number, lanes, counts.dtype)
@@ -76,13 +77,24 @@ def advance(
         step = chain.transition(pair, constraint, theta0, u)
         return Tabulation(grid).add(counts, pair, constraint, step, u, 1.0, page=node)
 
-    def one_block(block: Array, moves: Array) -> Array:
-        shifts = noise.shifts(key, block, replicates, 1 + sum(chain.noise_sizes(pair)))[which]
-        counts = jnp.zeros((len(moves), grid.knots * grid.bins))
-        counts = jax.lax.fori_loop(0, BLOCK, lambda at, now: jax.vmap(move, (0, 0, None))(now, shifts, at), counts)
-        return moves + jnp.matmul(counts.reshape(-1, grid.bins), onward, precision="highest").reshape(moves.shape)
+    counts = jnp.zeros((len(shifts), grid.knots * grid.bins))
+    counts = jax.lax.fori_loop(0, BLOCK, lambda at, now: jax.vmap(move, (0, 0, None))(now, shifts, at), counts)
+    return jnp.matmul(counts.reshape(-1, grid.knots, grid.bins), grid.kernel(pair.null).T, precision="highest")
 
-    return jax.lax.fori_loop(span.start // BLOCK, span.stop // BLOCK, one_block, moves)
+
+def advance(method: Method, kernel: Kernel, grid: Grid, key: Array, which: Array, moves: Array, span: Span) -> Array:
+    """Add whole blocks of steps to some replicates' counts of moves from node to node."""
+
+    def one_block(block: Array) -> Array:
+        if method.table == "sampled":
+            shifts = noise.shifts(key, block, method.replicates, 1 + sum(chain.noise_sizes(kernel.pair)))
+            return _sampled(kernel, grid, shifts[which], method.lanes)
+        shifts = noise.shifts(key, block // noise.NESTED, method.replicates, 2)[which]
+        u = jax.vmap(lambda shift: noise.nested_uniforms(shift, block, BLOCK * method.lanes, moves.dtype))(shifts)
+        return jax.vmap(lambda u: mean_transfer.moves(kernel, grid, u))(u)
+
+    blocks = span.start // BLOCK, span.stop // BLOCK
+    return jax.lax.fori_loop(*blocks, lambda block, now: now + one_block(block) * _spacings(grid), moves)
 
 
 def stationary_density(grid: Grid, moves: Array) -> Array:
