@@ -122,7 +122,7 @@ def _affordable_steps(method: Method, pair: Pair) -> float:
 def _usual_blocks(pair: Pair, goal: Goal) -> float:
     """What the integration needs on ordinary data."""
     if not overlap.serves(pair):
-        return 8 * (DEFAULT_SE / goal.se) ** 2
+        return (2 if pair.null.size == 1 else 16) * (DEFAULT_SE / goal.se) ** 2
     assert isinstance(pair.alternative, NormalModel)
     return (1 if pair.null.size == 2 and pair.alternative.reciprocal_noise == 1 else 4) * DEFAULT_SE / goal.se
 
@@ -132,7 +132,7 @@ def _usual_transitions(method: Method, pair: Pair, depth: float) -> float:
     if method.table == "integrated":
         return 1024 * 2 ** min(depth / 2, 3)
     if method.solved:
-        return 1e5 * math.exp(0.45 * (depth - 2))
+        return 2.5e5 * math.exp(0.35 * (depth - 2))
     return 1.2e6 if _has_location_table(method.estimator, pair) else 3e5
 
 

@@ -54,15 +54,6 @@ def _sources(grid: Grid) -> Array:
     return (np.arange(_SLOTS)[:, None] + 0.5 > ends[:-1]).sum(1, dtype=jnp.int32)
 
 
-def _in_order(pair: Pair, u: Array) -> Array:
-    """Noise that draws each sample's two exchangeable values sorted, so that their gap is smooth in it."""
-    parts, eps = noise.split(u, chain.noise_sizes(pair)), jnp.finfo(u.dtype).eps
-    for sample in 0, 2:
-        room, place = jnp.sqrt(parts[sample][0]), parts[sample][1]
-        parts[sample] = once(jnp.clip(room * place + np.array([[0], [1]], u.dtype) * (1 - room), eps, 1 - eps))
-    return jnp.concatenate(parts)
-
-
 def _sampled(kernel: Kernel, grid: Grid, shifts: Array, lanes: int) -> Array:
     """One lattice of plain transitions, for each shift."""
     pair, constraint = kernel
@@ -73,7 +64,10 @@ def _sampled(kernel: Kernel, grid: Grid, shifts: Array, lanes: int) -> Array:
         u = noise.nested_uniforms(shift, number, lanes, counts.dtype)
         node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
         theta0 = jax.tree.map(once, pair.null.at(0.0, splines.lookup(nodes, node)))
-        u = u[1:] if pair.random_design else _in_order(pair, u[1:])
+        parts = noise.split(u[1:], chain.noise_sizes(pair))
+        if not pair.random_design:  # so the values of a sample are exchangeable
+            parts[0], parts[2] = noise.in_order(parts[0]), noise.in_order(parts[2])
+        u = jnp.concatenate(parts)
         step = chain.transition(pair, constraint, theta0, u)
         return Tabulation(grid).add(counts, pair, constraint, step, u, 1.0, page=node)
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from ipjax.estimators.row import Bulk, Meeting, Row, data_of
 from ipjax.estimators.table import Table
 from ipjax.models.protocol import Charted, Pair, Theta
-from ipjax.numerics import special
+from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
 
@@ -29,20 +29,23 @@ def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> 
     assert isinstance(null, Charted) and not chart.located
     # The null's own proposal is a wide logistic law in log scale, round where the data and the prior's bulk meet.
     data_scale = null.data_scale(data_of(row, bulk), bulk.null_nodes)
-    center = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) - 0.2
+    center = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) + (
+        -0.2 if chart.bounded else 0.6
+    )
     # Its upper tail must be heavier than the prior's, or the weights have no variance.
-    width = max(0.85 * chart.degrees**-0.5, 1.3 / chart.upper_rate)
+    width = (1.3 if chart.bounded else 1.95) / chart.upper_rate
 
     from_alternative = alternative.restrict(row.constraint, theta1, design)
-    tail_u, log_tail_weight = alternative.into_tails(u.sample)
-    x_back = from_alternative.draw(tail_u)
+    sample_u = noise.in_order(u.sample) if null.size == 2 else u.sample
+    tails = alternative.into_tails(sample_u, theta1, data_scale)
+    x_back = from_alternative.draw(tails.u)
     theta0_back = null.posterior(u.null, x_back, design)
     theta0_forth = null.at(0.0, center + width * special.logit(u.null[0]))
-    x_forth = null.restrict(row.constraint, theta0_forth, design).draw(u.sample)
+    x_forth = null.restrict(row.constraint, theta0_forth, design).draw(sample_u)
 
     def weigh(x: Array, theta0: Theta) -> Array:
         log_mass0 = null.restrict(row.constraint, theta0, design).log_mass
-        back = log_mass0 - from_alternative.log_mass - null.log_marginal(x, design)
+        back = log_mass0 - from_alternative.log_mass - null.log_marginal(x, design) + tails.log_boost(x)
         proposed = special.logistic_log_density((null.coordinates(theta0)[1] - center) / width) - jnp.log(width)
         forth = proposed + null.log_stretch(theta0) - alternative.log_density(x, theta1, design)
         log_prior = table.log_density(null, theta0, row.box, u.table)
@@ -50,4 +53,4 @@ def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> 
 
     ways = jax.tree.map(lambda *leaves: once(jnp.stack(leaves)), (x_back, theta0_back), (x_forth, theta0_forth))
     both = once(jax.vmap(weigh)(*ways))
-    return jnp.logaddexp(both[0] + log_tail_weight, both[1])
+    return jnp.logaddexp(both[0] + tails.log_weight + tails.log_boost(x_back), both[1])

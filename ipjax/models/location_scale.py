@@ -11,7 +11,7 @@ from ipjax import data as checked
 from ipjax.constraints import Frame, Law
 from ipjax.families import Cauchy, Family, Gumbel, Laplace, LogExponential, Normal
 from ipjax.models.numerical_posterior import NumericalPosterior
-from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Chart, Charted, Data, Observed, Sample, Theta
+from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Chart, Charted, Data, Observed, Sample, Tails, Theta
 from ipjax.numerics import quadrature, special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
@@ -59,12 +59,18 @@ class LocationScaleModel(NumericalPosterior):
     def law(self, theta: Theta, design: Array) -> Law:
         return Law(self.family, self.size, theta.loc, theta.scale)
 
-    def into_tails(self, u: Array) -> tuple[Array, Array]:
+    def into_tails(self, u: Array, theta: Theta, reach: Array) -> Tails:
         if math.isinf(self.family.tail_index):
-            return u, 0.0
-        tail = 2 * jnp.minimum(u, 1 - u)
-        bent = jnp.maximum(tail * tail / 2, jnp.finfo(u.dtype).epsneg)
-        return once(jnp.where(u < 0.5, bent, 1 - bent)), row_sum(jnp.log(2 * tail))
+            return super().into_tails(u, theta, reach)
+        bend = once(jnp.clip(0.3 * jnp.log(reach / theta.scale), 0, 1))
+        log_tail = once(jnp.log(2 * jnp.minimum(u, 1 - u)))
+        bent = jnp.maximum(jnp.exp((1 + bend) * log_tail) / 2, jnp.finfo(u.dtype).epsneg)
+
+        def log_boost(x: Array) -> Array:
+            rarity = self.family.tail_index * jnp.log1p(1.5 * jnp.abs(x - theta.loc) / theta.scale)
+            return once(row_sum(bend / (1 + bend) * rarity - jnp.log1p(bend)))
+
+        return Tails(once(jnp.where(u < 0.5, bent, 1 - bent)), row_sum(jnp.log1p(bend) + bend * log_tail), log_boost)
 
     def _side(self, x: Array) -> tuple[Array, Array]:
         """The sign of a value about the fixed location, and its probability."""

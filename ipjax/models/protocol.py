@@ -90,6 +90,14 @@ class Fit(NamedTuple):
     nodes: Nodes | None = None
 
 
+class Tails(NamedTuple):
+    """A training sample's noise, bent toward its tails."""
+
+    u: Array
+    log_weight: Array
+    log_boost: Callable[[Array], Array]  # roughly how much likelier that makes a sample
+
+
 class Model(Module):
     size: int = field(static=True)  # of a training sample
 
@@ -196,9 +204,9 @@ class Model(Module):
         """As `posterior`, in the data's frame, with a log weight; scales up to `reach` may be drawn more often."""
         return self.posterior(u, x, design), 0.0
 
-    def into_tails(self, u: Array) -> tuple[Array, Array]:
-        """A training sample's noise, bent toward heavy tails that carry much of a marginal, and its log weight."""
-        return u, 0.0
+    def into_tails(self, u: Array, theta: Theta, reach: Array) -> Tails:
+        """For a model whose heavy tails carry much of a marginal, out to a distance of `reach`."""
+        return Tails(u, 0.0, lambda x: 0.0)
 
     def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Noise bent toward training samples that are rare but matter, and its weight; None if there are none."""

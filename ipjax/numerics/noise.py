@@ -99,6 +99,12 @@ def split(noise: Array, sizes: Sequence[int]) -> list[Array]:
     return [noise[end - size : end] for size, end in zip(sizes, ends, strict=True)]
 
 
+def in_order(u: Array) -> Array:
+    """Two uniforms, sorted. For exchangeable values the law is the same, and their gap is smooth in this noise."""
+    room, eps = jnp.sqrt(u[0]), jnp.finfo(u.dtype).eps
+    return once(jnp.clip(room * u[1] + np.array([[0], [1]], u.dtype) * (1 - room), eps, 1 - eps))
+
+
 def normal(u: Array) -> Array:
     return 2**0.5 * jax.lax.erf_inv(2 * u - 1)
 
