@@ -76,8 +76,9 @@ def _moments(pair: Pair, tally: Tally, theta0: Theta, weight: Array) -> Array:
     if isinstance(tally, Tabulation):
         deep = ((tally.grid.depth > 0) & (log_scale < tally.grid.bulk - 0.8 * tally.grid.depth)).astype(loc.dtype)
     # The squashing tames heavy tails, yet a walk that escapes keeps growing.
-    values = once(jnp.stack([loc * jax.lax.rsqrt(jnp.sqrt(1 + loc * loc)), log_scale, deep]))
-    return jnp.stack([jnp.ones(3), (weight * values).sum(-1), (weight * values * values).sum(-1)])
+    values = loc * jax.lax.rsqrt(jnp.sqrt(1 + loc * loc)), log_scale, deep
+    sums = [once(jnp.stack([weight * value**power for value in map(once, values)])).sum(-1) for power in (1, 2)]
+    return jnp.stack([jnp.ones(3), *sums])
 
 
 def _offset(shift: Array) -> Array:

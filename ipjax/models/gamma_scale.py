@@ -46,7 +46,7 @@ class GammaScale(Module):
         limit = total / self.boundary**self.power
         if self.side == "above":
             # The derivative of a quotient squares the divisor, which here can be too small for float32.
-            log_tau = jnp.log(jnp.maximum(-jnp.log1p(u[0] * jnp.expm1(-limit)), 1e-35))
+            log_tau = jnp.log(jnp.maximum(-jnp.log1p(once(u[0] * jnp.expm1(-limit))), 1e-35))
             return Scales(jnp.exp((jnp.log(total) - log_tau) / self.power), None)
         excess = -jnp.log(u[0])
         return Scales(self.root(total / (limit + excess)), self.root(total / excess))

@@ -1,5 +1,6 @@
 """Normal models with an unknown variance: a fixed mean, a free one, or one mean for each group."""
 
+import functools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -132,11 +133,12 @@ class NormalModel(Charted):
         if self.scale.side != "above":
             return None
         offsets = 2 * sample_u[1:] - 1
-        radius = jnp.abs(offsets).max(0)
+        radius = once(functools.reduce(jnp.maximum, jnp.abs(offsets)))
         eps = jnp.finfo(radius.dtype).eps
         others = jnp.clip((sample_u[0] + offsets * radius / 2) % 1, eps, 1 - eps)
         weight = 2 * radius ** (self.size - 1) * 3 * posterior_u[0] ** 2
-        return posterior_u.at[0].multiply(posterior_u[0] ** 2), jnp.concatenate([sample_u[:1], others]), weight
+        bent = jnp.concatenate([posterior_u[:1] ** 3, posterior_u[1:]]), jnp.concatenate([sample_u[:1], others])
+        return once(bent[0]), once(bent[1]), weight
 
     @property
     def chart(self) -> Chart | None:

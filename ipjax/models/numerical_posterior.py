@@ -99,6 +99,7 @@ class NumericalPosterior(Model):
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
         loc, scale, log_weight = pick(nodes, u[0])
+        scale = scale if self.scale is None else jnp.full_like(u[0], self.scale)
         return Theta(loc[None] if self.loc is None else jnp.full_like(u[:1], self.loc), scale), log_weight
 
 
