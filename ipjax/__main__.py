@@ -1,8 +1,6 @@
 """`python -m ipjax`, the same as the `ipjax` command."""
 
-import sys
-
-from ipjax.cli import main
+from ipjax.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

@@ -199,7 +199,9 @@ class Result(Module):
             return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
         effort, checks = self.effort, self.diagnostics
         method, figures = self.estimator, []
-        if effort.chains:
+        if effort.chains and self.estimator == "two-sided" and not effort.burn_in:
+            method += f", with the prior solved from {effort.transitions:,.0f} transitions"
+        elif effort.chains:
             method += f", {effort.chains:,.0f} chains of {effort.steps:,.0f} steps"
             figures.append(f"nested R-hat {checks.rhat:.3f}")
         if self.estimator != "exact":

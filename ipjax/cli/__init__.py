@@ -1,5 +1,6 @@
 """The `ipjax` command. Results go to standard output; warnings, errors and progress to standard error."""
 
+import gc
 import os
 import sys
 import warnings
@@ -37,6 +38,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
+def program() -> None:
+    """The whole process. Collecting garbage among the libraries' objects would take a sixth of a short run."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def _tell(kind: str, message: object) -> None:
     print(f"ipjax: {kind}:", *str(message).splitlines(), file=sys.stderr)
 
@@ -47,7 +57,7 @@ def _use_compilation_cache() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.path.isabs(folder):
         jax.config.update("jax_compilation_cache_dir", folder)
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _sweep(result: Comparison, given: Namespace, keywords: dict[str, Any]) -> Report:

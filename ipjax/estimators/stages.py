@@ -15,6 +15,7 @@ from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Grid, Table, Tabulation
 from ipjax.models.protocol import Charted
 from ipjax.numerics import noise
+from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array
 
@@ -72,14 +73,14 @@ def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Arr
     design = slice(sizes.null, sizes.null + sizes.design)
 
     def one_block(block: Array, total: Sums) -> Sums:
-        def half(ratio: Array | None, shift: Array, which: Array) -> Sums:
-            u = noise.nested_uniforms(shift, block, POINTS, row.counts.dtype)
-            u = row.pair.own_designs(u, design, which, method.replicates)
-            return two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
+        def replicate(ratio: Array | None, shifts: Array, which: Array) -> Sums:
+            u = jnp.concatenate([noise.nested_uniforms(shift, block, POINTS, row.counts.dtype) for shift in shifts], 1)
+            u = row.pair.own_designs(once(u), design, which, method.replicates)
+            terms = two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
+            return Sums.of(*(part.reshape(2, POINTS) for part in terms))
 
         counter = _FIRST_COUNTER + jnp.asarray(block // noise.NESTED).astype(jnp.uint32)
         shifts = noise.shifts(key, counter, 2 * method.replicates, sum(sizes)).reshape(method.replicates, 2, -1)
-        replicate = jax.vmap(half, (None, 0, None))
         return total.merge(jax.vmap(replicate)(None if table is None else table.ratio, shifts, everyone))
 
     empty = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (method.replicates, 2, 2)), Sums.empty())

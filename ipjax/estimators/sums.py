@@ -24,14 +24,16 @@ class Sums(NamedTuple):
 
     @staticmethod
     def of(null_terms: Array, alternative_terms: Array) -> "Sums":
-        def one(terms: Array) -> Array:
-            terms = once(jnp.maximum(terms, LOG_ZERO))
-            largest = jax.lax.stop_gradient(terms.max())
-            weights = jnp.exp(terms - largest)
-            squares = jax.lax.stop_gradient((weights * weights).sum())
-            return jnp.stack([largest + jnp.log(weights.sum()), 2 * largest + jnp.log(squares), largest])
+        """Over the last axis."""
 
-        return Sums(*jnp.stack([one(null_terms), one(alternative_terms)], -1))
+        def one(terms: Array) -> tuple[Array, Array, Array]:
+            terms = once(jnp.maximum(terms, LOG_ZERO))
+            largest = jax.lax.stop_gradient(terms.max(-1))
+            weights = once(jnp.exp(terms - largest[..., None]))
+            squares = jax.lax.stop_gradient((weights * weights).sum(-1))
+            return largest + jnp.log(weights.sum(-1)), 2 * largest + jnp.log(squares), largest
+
+        return Sums(*(jnp.stack(pair, -1) for pair in zip(one(null_terms), one(alternative_terms), strict=True)))
 
     def merge(self, other: "Sums") -> "Sums":
         total, squares = jnp.logaddexp(self.total, other.total), jnp.logaddexp(self.squares, other.squares)

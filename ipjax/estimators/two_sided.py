@@ -9,7 +9,6 @@ from types import ModuleType
 from ipjax.constraints import Unconstrained
 from ipjax.estimators import overlap, two_proposals
 from ipjax.estimators.row import Bulk, Meeting, Row, data_of
-from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Table
 from ipjax.models.protocol import Charted, Model, Nodes, Pair, Theta
 from ipjax.numerics import noise
@@ -48,17 +47,13 @@ def reciprocal(model: Model, nodes: Nodes | None, row: Row, bulk: Bulk, u: Array
     return theta, log_weight + model.restrict(row.constraint, theta, None).log_mass
 
 
-def terms(row: Row, bulk: Bulk, table: Table | None, u: Array) -> Sums:
-    """One replicate's estimates of the two marginals, summed over the lanes of `u`."""
+def terms(row: Row, bulk: Bulk, table: Table | None, u: Array) -> tuple[Array, Array]:
+    """Log weights whose means are one replicate's estimates of the two marginals."""
     null, alternative = row.pair.null, row.pair.alternative
     if table is None:
-        return Sums.of(
-            reciprocal(null, bulk.null_nodes, row, bulk, u)[1],
-            reciprocal(alternative, bulk.alternative_nodes, row, bulk, u)[1],
-        )
+        null_terms = reciprocal(null, bulk.null_nodes, row, bulk, u)[1]
+        return null_terms, reciprocal(alternative, bulk.alternative_nodes, row, bulk, u)[1]
     assert isinstance(null, Charted)
-    theta0, log_weight = null.data_posterior(u[: null.data_noise], data_of(row, bulk), bulk.null_nodes, Unconstrained())
-    table_u = u[null.data_noise :]
-    return Sums.of(
-        log_weight + table.log_density(null, theta0, row.box, table_u), alternative_draws(row, bulk, table, u)[1]
-    )
+    null_u, table_u = u[: null.data_noise], u[null.data_noise :]
+    theta0, log_weight = null.data_posterior(null_u, data_of(row, bulk), bulk.null_nodes, Unconstrained())
+    return log_weight + table.log_density(null, theta0, row.box, table_u), alternative_draws(row, bulk, table, u)[1]

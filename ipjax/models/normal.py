@@ -124,8 +124,10 @@ class NormalModel(Charted):
             return log_mass - self.log_marginal(draw(u), design)
         # With Q the quantile function, the mean gap is the integral of v (Q(½ + v/2) - Q(½ - v/2)) over v in (0, 1).
         v = once(jnp.exp(jnp.log(u[0]) / 3) * (1 - jnp.finfo(u.dtype).eps))
-        quantile = constraint.restrict(law._replace(size=1, loc=law.loc[-1:])).draw
-        gap = once((quantile((1 + v[None]) / 2) - quantile((1 - v[None]) / 2))[0])
+        if self.groups > 1:
+            draw = constraint.restrict(law._replace(size=2, loc=law.loc[-1:])).draw
+        ends = draw(once(0.5 + np.array([[0.5], [-0.5]], u.dtype) * v))
+        gap = ends[0] - ends[1]
         return once(log_mass) + jnp.log(jnp.maximum(gap, 1e-9 * law.scale) / (1.5 * v))
 
     def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
