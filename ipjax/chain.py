@@ -46,7 +46,7 @@ def homeward(pair: Pair, constraint: Constraint, theta1: Theta, u: Array) -> tup
     _, _, u3, u4, designs = noise.split(u, noise_sizes(pair))
     design = designs[1] if pair.random_design else None
     x = pair.alternative.restrict(constraint, theta1, design).draw(u3)
-    return x, design, pair.null.posterior(u4, x, design)
+    return x, design, pair.null.posterior(u4, pair.null.received(x, pair.alternative, theta1, constraint), design)
 
 
 def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
@@ -59,7 +59,7 @@ def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Arr
     _, u2, u3, _, _ = noise.split(u, noise_sizes(pair))
     bent = pair.alternative.probe(u2, u3)
     if bent is None:
-        return step.x_back, jnp.ones_like(step.x_back[0])
+        return pair.null.received(step.x_back, pair.alternative, step.theta1, constraint), jnp.ones_like(step.x_back[0])
     u2, u3, weight = bent
     theta1 = pair.alternative.posterior(u2, step.x, step.design)
     return pair.alternative.restrict(constraint, theta1, step.design_back).draw(u3), weight

@@ -10,9 +10,10 @@ import pytest
 from scipy import special, stats
 
 from ipjax import Box, Unconstrained, families
+from ipjax.models.cauchy import CauchyScaleModel
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.gamma_scale import GammaScale
-from ipjax.models.location_scale import CauchyScaleModel, LocationScaleModel
+from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
 
 DRAWS = 200_000

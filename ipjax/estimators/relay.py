@@ -26,7 +26,7 @@ from ipjax.models.protocol import Model, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module
-from ipjax.numerics.tracing import Array
+from ipjax.numerics.tracing import Array, with_slope_of
 
 _HANDOVER = 150  # the chain takes densities up to about this many times the box's uniform one
 _REACH = 0.25  # in half-widths: roughly the largest scale that is handed on
@@ -60,14 +60,6 @@ def _resample(samples: _Samples, count: int, u: Array) -> _Samples:
     parent = jnp.searchsorted(running, (jnp.arange(count) + u) * (running[-1] * (1 - 1e-6) / count))
     samples = samples._replace(log_weight=samples.log_weight - frozen + top + jnp.log(running[-1] / count))
     return jax.tree.map(lambda leaf: once(leaf[..., parent]), samples)
-
-
-@jax.custom_jvp
-def _with_slope_of(source: Array, value: Array) -> Array:
-    return value
-
-
-_with_slope_of.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
 
 
 class Relay(Module):
@@ -112,8 +104,8 @@ class Relay(Module):
             # carries the derivative instead; a floor would move against the box, so it cannot be treated this way.
             origin, unit = self.row.box
             held = origin + unit * jax.lax.stop_gradient((x - origin) / unit)
-            x = _with_slope_of(held, x)
-            log_mass = _with_slope_of(model.log_density(x, paths.theta, design) + model.size * jnp.log(unit), log_mass)
+            x = with_slope_of(held, x)
+            log_mass = with_slope_of(model.log_density(x, paths.theta, design) + model.size * jnp.log(unit), log_mass)
         log_marginal = once(model.log_marginal(x, design))
         log_weight = once(jnp.maximum(paths.log_weight + log_mass - log_marginal, LOG_ZERO))
         # Tight samples have small weights, but the chain gives them a high density, as both default marginals do.

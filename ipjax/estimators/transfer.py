@@ -16,7 +16,7 @@ from ipjax.estimators.ensemble import BLOCK, Span
 from ipjax.estimators.method import Method
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid, Tabulation
-from ipjax.models.protocol import Charted, Pair
+from ipjax.models.protocol import Charted
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array

@@ -38,10 +38,12 @@ def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> 
     from_alternative = alternative.restrict(row.constraint, theta1, design)
     sample_u = noise.in_order(u.sample) if null.size == 2 else u.sample
     tails = alternative.into_tails(sample_u, theta1, data_scale)
-    x_back = from_alternative.draw(tails.u)
+    back_u, log_back_weight = null.pinned(tails.u, alternative, theta1, row.constraint)
+    x_back = from_alternative.draw(back_u)
     theta0_back = null.posterior(u.null, x_back, design)
     theta0_forth = null.at(0.0, center + width * special.logit(u.null[0]))
-    x_forth = null.restrict(row.constraint, theta0_forth, design).draw(sample_u)
+    forth_u, log_forth_weight = null.pinned(sample_u, null, theta0_forth, row.constraint)
+    x_forth = null.restrict(row.constraint, theta0_forth, design).draw(forth_u)
 
     def weigh(x: Array, theta0: Theta) -> Array:
         log_mass0 = null.restrict(row.constraint, theta0, design).log_mass
@@ -53,4 +55,5 @@ def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> 
 
     ways = jax.tree.map(lambda *leaves: once(jnp.stack(leaves)), (x_back, theta0_back), (x_forth, theta0_forth))
     both = once(jax.vmap(weigh)(*ways))
-    return jnp.logaddexp(both[0] + tails.log_weight + tails.log_boost(x_back), both[1])
+    log_back_weight += tails.log_weight + tails.log_boost(x_back)
+    return jnp.logaddexp(both[0] + log_back_weight, both[1] + log_forth_weight)

@@ -9,16 +9,16 @@ import numpy as np
 
 from ipjax import data as checked
 from ipjax.constraints import Frame, Law
-from ipjax.families import Cauchy, Family, Gumbel, Laplace, LogExponential, Normal
+from ipjax.families import Family
 from ipjax.models.numerical_posterior import NumericalPosterior
-from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Chart, Charted, Data, Observed, Sample, Tails, Theta
-from ipjax.numerics import quadrature, special
+from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Tails, Theta
+from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, is_traced, namespace
 
 
-def _apart(first: Array, second: Array) -> Array:
+def apart(first: Array, second: Array) -> Array:
     """Values that round to the same number would give a σ that absorbs the chain, and overflows its derivative."""
     limits = jnp.finfo(first.dtype)
     rounding = jax.lax.stop_gradient(limits.eps / 4 * jnp.abs(first)) + limits.tiny**0.4
@@ -83,18 +83,18 @@ class LocationScaleModel(NumericalPosterior):
         if self.loc is not None:
             sign, chance = self._side(x)
             z = self.family.from_log_odds(-sign * special.logit(chance * u[0]))
-            return self.at(self.loc, jnp.log(_apart(x[0], self.loc) / jnp.maximum(jnp.abs(z), 1e-7)))
+            return self.at(self.loc, jnp.log(apart(x[0], self.loc) / jnp.maximum(jnp.abs(z), 1e-7)))
         # Order two standard draws like the two values, and solve x = loc + scale * z.
         z = once(self.family.quantile(u))
-        scale = _apart(x[0], x[1]) / jnp.maximum(jnp.abs(z[0] - z[1]), 1e-7)
+        scale = apart(x[0], x[1]) / jnp.maximum(jnp.abs(z[0] - z[1]), 1e-7)
         return Theta(once((x[0] + x[1]) / 2 - scale * (z[0] + z[1]) / 2)[None], scale)
 
     def log_marginal(self, x: Array, design: Array) -> Array:
         if self.scale is not None:
             return jnp.zeros_like(x[0]) if self.loc is None else self.law(self.at(x[0], x[0]), design).log_density(x)
         if self.loc is not None:
-            return jnp.log(self._side(x)[1] / _apart(x[0], self.loc))
-        return -jnp.log(2 * _apart(x[0], x[1]))
+            return jnp.log(self._side(x)[1] / apart(x[0], self.loc))
+        return -jnp.log(2 * apart(x[0], x[1]))
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         assert data.sample is not None
@@ -155,70 +155,3 @@ class LocationScaleModel(NumericalPosterior):
             least, ordered = math.ceil((limit * n + 1) / (limit + 1)), np.sort(values, -1)
             tied = (ordered[..., least - 1 :] == ordered[..., : n - least + 1]).any(-1)
             checked.refuse(tied, f"too many values tie ({least} or more of {n} are equal), {improper}")
-
-
-class AboutPoint(LocationScaleModel):
-    """A location model under its integral prior against a point null: the null value plus a difference of two draws."""
-
-    center: Array = None
-
-    @property
-    def landmarks(self) -> list[Array]:
-        return [self.center]
-
-    def in_frame(self, frame: Frame) -> Self:
-        return replace(super().in_frame(frame), center=frame.location(self.center))
-
-    def log_posterior(self, data: Data, theta: Theta) -> Array:
-        assert self.scale is not None
-        gap = (theta.loc[0] - self.center) / self.scale
-        return self.log_likelihood(data, theta) + self._log_difference_density(gap) - jnp.log(self.scale)
-
-    def _log_difference_density(self, gap: Array) -> Array:
-        if isinstance(self.family, Normal):
-            return self.family.log_density(gap / 2**0.5) - math.log(2) / 2
-        if isinstance(self.family, Cauchy):
-            return self.family.log_density(gap / 2) - math.log(2)
-        if isinstance(self.family, Laplace):
-            return jnp.log1p(jnp.abs(gap)) - jnp.abs(gap) - math.log(4)
-        if isinstance(self.family, Gumbel | LogExponential):
-            return special.logistic_log_density(gap)
-        inner, outer, gap = quadrature.tanh_sinh(193, 3.2), quadrature.exp_sinh(129), jnp.abs(gap)[:, None] + 1e-30
-        nodes = [-outer.nodes + 0 * gap, gap * inner.nodes, gap + outer.nodes]
-        weights = [outer.weights + 0 * gap, gap * inner.weights, outer.weights + 0 * gap]
-        z = jnp.concatenate(nodes, 1)
-        log_terms = self.family.log_density(z) + self.family.log_density(z - gap) + jnp.log(jnp.concatenate(weights, 1))
-        return jax.nn.logsumexp(log_terms, axis=1)
-
-
-class CauchyScaleModel(LocationScaleModel, Charted):
-    """A Cauchy model with a fixed location, for training samples of two values.
-
-    Given them, log σ is a uniform draw between their log distances from the location, plus half a logistic one.
-    """
-
-    def _log_distances(self, x: Array) -> Array:
-        return once(jnp.log(_apart(x, self.loc)))
-
-    def scale_statistic(self, x: Array, u: Array) -> Array:
-        first, second = self._log_distances(x)
-        return first + u[0] * (second - first)
-
-    def scale_kernel(self, offset: Array) -> Array:
-        return 2 * jnp.exp(special.logistic_log_density(2 * offset))
-
-    def posterior(self, u: Array, x: Array, design: Array) -> Theta:
-        return self.at(self.loc, self.scale_statistic(x, u) + special.logit(u[1]) / 2)
-
-    def log_marginal(self, x: Array, design: Array) -> Array:
-        first, second = self._log_distances(x)
-        gap = 2 * jnp.abs(first - second) + 1e-12
-        return jnp.log(gap / -jnp.expm1(-gap)) - 2 * jnp.maximum(first, second) - math.log(2 * math.pi**2)
-
-    @property
-    def chart(self) -> Chart:
-        return Chart(degrees=2, rarity=0.46, bounded=False, located=False)
-
-    def bulk(self) -> Array:
-        assert self.loc is not None
-        return 0.5 * namespace(self).log(0.15 + self.loc**2)

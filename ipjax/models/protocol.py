@@ -208,6 +208,14 @@ class Model(Module):
         """For a model whose heavy tails carry much of a marginal, out to a distance of `reach`."""
         return Tails(u, 0.0, lambda x: 0.0)
 
+    def received(self, x: Array, source: "Model", theta: Theta, constraint: Constraint) -> Array:
+        """A sample that `source` drew, with the derivative that this model's posterior should see."""
+        return x
+
+    def pinned(self, u: Array, source: "Model", theta: Theta, constraint: Constraint) -> tuple[Array, Array]:
+        """Likewise for the noise of such a sample, where more than the posterior sees it; with a log weight."""
+        return u, 0.0
+
     def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Noise bent toward training samples that are rare but matter, and its weight; None if there are none."""
         return None

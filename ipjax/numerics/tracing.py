@@ -74,6 +74,15 @@ def derivable_unless(value: Array, reason: Callable[[], str | None]) -> Array:
     return identity(value)
 
 
+@jax.custom_jvp
+def with_slope_of(source: Array, value: Array) -> Array:
+    """`value`, with the derivative of `source`."""
+    return value
+
+
+with_slope_of.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
+
+
 def final(derivative: Array) -> Array:
     return derivable_unless(derivative, lambda: "second derivatives are not available: the binning has kinks")
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ipjax import families
 from ipjax.families import Family, Lifetime, as_family
-from ipjax.models.location_scale import AboutPoint, LocationScaleModel
+from ipjax.models.about_point import AboutPoint
+from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Pair
 from ipjax.numerics.tracing import Array, as_finite

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ipjax import families
+from ipjax.models.cauchy import CauchyScaleModel
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.gamma_scale import GammaScale
-from ipjax.models.location_scale import CauchyScaleModel, LocationScaleModel
+from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Pair
