@@ -27,7 +27,7 @@ def warn(message: str, category: type[Warning]) -> None:
 def warn_outside(spread: Spread, constraint: Constraint) -> None:
     if isinstance(constraint, Box):
         try:
-            reach = np.maximum(spread.highest - constraint.center, constraint.center - spread.lowest)
+            reach = spread.reach(constraint.center)
             outside = reach > constraint.b * (1 + 1e-12)
         except ValueError:  # the shapes do not broadcast, which standardisation reports by name
             return

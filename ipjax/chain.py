@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from ipjax.constraints import Constraint
-from ipjax.models.protocol import Pair, Theta
+from ipjax.models.protocol import Pair
+from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array
 

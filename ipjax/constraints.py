@@ -30,7 +30,7 @@ class Law(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """A change of origin and unit. It knows the centre and width that define it without rounding or tracing them."""
+    """A change of origin and unit. The very arrays that define it become the constants 0 and 1, even in a trace."""
 
     origin: Array
     unit: Array
@@ -152,7 +152,7 @@ def default_half_width(spread: Spread, center: Array) -> Array:
     """Five times the data's root mean square distance from the centre, and at least enough to hold them."""
     xp = namespace(spread, center)
     distance = xp.hypot(spread.rms, spread.mean - center) * (spread.n / (spread.n - 1)) ** 0.5
-    return xp.maximum(5 * distance, xp.maximum(spread.highest - center, center - spread.lowest))
+    return xp.maximum(5 * distance, spread.reach(center))
 
 
 def _span(values: Array) -> str:

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from ipjax.numerics.modules import Module
-from ipjax.numerics.tracing import Array, as_finite, as_real, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, as_finite, as_real, is_traced, namespace
 
 MOST_OBSERVATIONS = 10**12
 _ROUNDING = 2 * np.finfo(float).eps
@@ -41,6 +42,10 @@ class Spread(NamedTuple):
     rms: Array  # about the mean, with n
     lowest: Array  # the extremes of raw data; of summaries, the extreme group means
     highest: Array
+
+    def reach(self, center: Array) -> Array:
+        """The half-width of the least box about `center` that holds them."""
+        return namespace(self, center).maximum(self.highest - center, center - self.lowest)
 
 
 def batch_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -119,10 +124,17 @@ def pool(groups: Spread) -> tuple[Spread, Array]:
 
 
 def refuse(faulty: Array, message: str) -> None:
-    """Raise if any concrete data set is faulty. Traced ones come back as NaN, marked unreliable."""
+    """Raise if any concrete data set is faulty. Traced ones must come back as NaN: see `spoiled`."""
     if not is_traced(faulty) and np.any(faulty):
         where = f" (data set {tuple(np.argwhere(faulty)[0].tolist())} of the batch)" if np.ndim(faulty) else ""
         raise ValueError(message + where)
+
+
+def spoiled(values: PyTree, faulty: Array) -> PyTree:
+    """NaN in the data sets that a trace could not `refuse`. Each leaf is one axis longer than `faulty`."""
+    if not is_traced(faulty):
+        return values
+    return jax.tree.map(lambda leaf: jax.numpy.where(faulty[..., None], np.nan, leaf), values)
 
 
 def is_constant(rms: Array, magnitude: Array) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 
 from ipjax import inference
 from ipjax.constraints import Constraint
-from ipjax.models.problem import Problem
+from ipjax.models.problem import Problem, as_problem
 from ipjax.models.truth import Truth
-from ipjax.numerics.tracing import as_finite
-from ipjax.options import key_data, whole_number
-from ipjax.results import Wording, format_from_log, table_of
+from ipjax.numerics.tracing import as_finite, whole_number
+from ipjax.options import as_threshold, key_data
+from ipjax.wording import Wording, format_from_log, table_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,13 +118,12 @@ def design_analysis(
     sizes = [whole_number(size, "n", 1, 10**9) for size in np.ravel(n).tolist()]
     if not sizes:
         raise ValueError("n must hold at least one sample size")
-    if not 1 <= threshold < math.inf:
-        raise ValueError(f"threshold must be a Bayes factor of at least 1, not {threshold}")
+    threshold = as_threshold(threshold)
     if isinstance(constraint, Constraint) and constraint.shape:
         raise ValueError("a design analysis needs a single constraint set, not a batch")
     if keywords.get("chains") is None:
         keywords.setdefault("target_se", _SIMULATION_SE)
-    truth = Truth.of(inference.checked(problem), effect)
+    truth = Truth.of(as_problem(problem), effect)
     folder, results = keywords.pop("checkpoint", None), []
     for size in sizes:
         generator = np.random.default_rng([*key_data(keywords.get("key")).tolist(), size])

@@ -283,7 +283,13 @@ _NAMED: dict[str, Family | Lifetime] = {
 
 def as_family(family: "str | Family | Lifetime") -> Family | Lifetime:
     """A family, or its name in any case; "t4" is Student's t with 4 degrees of freedom."""
+    if isinstance(family, Exponential):
+        raise ValueError("the exponential family has no negative values; on the logs of the data, use LogExponential")
     if isinstance(family, Family | Lifetime):
+        # Families that compare equal share compiled code, and only a dataclass's fields are compared.
+        hidden = vars(family).keys() - {*(one.name for one in dataclasses.fields(family)), *dir(type(family))}
+        if hidden:
+            raise ValueError(f"a family with settings ({', '.join(sorted(hidden))}) must be a frozen dataclass")
         return family
     typed = "".join(letter for letter in str(family).lower() if letter not in " _-()")
     for name, named in _NAMED.items():

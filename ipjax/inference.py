@@ -14,7 +14,7 @@ from ipjax import quality
 from ipjax.announcements import announce, warn_outside, warn_short
 from ipjax.constraints import Constraint
 from ipjax.data import Summary
-from ipjax.estimators import budget, surrogate, traced, transfer
+from ipjax.estimators import budget, limits, surrogate, traced, transfer
 from ipjax.estimators import job as jobs
 from ipjax.estimators.checkpoints import Checkpoints
 from ipjax.estimators.diagnostics import Estimate, Outcome
@@ -22,8 +22,8 @@ from ipjax.estimators.groups import Rows, Run
 from ipjax.estimators.method import CHAINLESS, Estimator, Method
 from ipjax.estimators.row import Direction
 from ipjax.estimators.simulation import Store
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Observed
+from ipjax.models.problem import Problem, as_problem
+from ipjax.models.values import Observed
 from ipjax.numerics import tracing
 from ipjax.numerics.packing import pack
 from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace
@@ -59,7 +59,7 @@ class Task(NamedTuple):
 
     @staticmethod
     def of(request: Request) -> "Task":
-        problem, options = checked(request.problem), request.options
+        problem, options = as_problem(request.problem), request.options
         goal, key = options.goal()._replace(least_steps=request.least_steps), key_data(options.key)
         observed = problem.observe(request.data)
         constraint = problem.complete(request.constraint, observed)
@@ -89,15 +89,15 @@ class Task(NamedTuple):
     def running(self, job: jobs.Job) -> Iterator[tuple[Run, Rows]]:
         """For a concrete call: the precision that it needs, its progress bar and its checkpoint."""
         request, goal = self.request, self.goal
-        jobs.check_width(job)
+        limits.check_width(job)
         method, depths = self.method, np.zeros(len(job.data_set))
         if self.estimator == "two-sided" and goal.steps is None:
             depths = transfer.depth_for(job.shortfalls())
-            if not goal.least_steps:  # `integral_priors` holds settled chains, from which it also gives draws
+            if request.store is None:  # an `IntegralPriors` holds settled chains, from which it also gives draws
                 method = transfer.method_for(method, job.kernels, depths.max())
             depths = depths if method.solved else job.depths()
         rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
-        x64 = tracing.x64_enabled() or bool(jobs.beyond_float32(job, self.estimator).any())
+        x64 = tracing.x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
             run = Run(
                 method, goal, self.key, request.direction, self.remedy is None, request.store or _RECENT, progress
@@ -126,12 +126,6 @@ def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = No
     Under `jit`, `vmap` and `grad` the work is fixed in advance, and nothing warns: read `reliable`.
     """
     return announce(solve(Request(problem, data, constraint, Options.of(keywords)))[0])
-
-
-def checked(problem: Problem) -> Problem:
-    if not isinstance(problem, Problem):
-        raise TypeError(f"the problem must be one like ipjax.problems.normal_mean(0.0), not {problem!r}")
-    return problem
 
 
 def checkpointed(run: Run, folder: str | os.PathLike, subject: PyTree) -> Run:
@@ -198,7 +192,7 @@ def _solve_traced(task: Task) -> Outcome:
             work = job.kernels, depth, job.rows, job.bulk
             outcome = traced.estimate(task.method, goal, request.direction, work, job.data_set, key, request.prior)
             # A trace cannot switch to float64 as a concrete call does, so it says where float32 falls short.
-            blurred = jobs.beyond_float32(job, estimator, patience=30) & (not tracing.x64_enabled())
+            blurred = limits.beyond_float32(job, estimator, patience=30) & (not tracing.x64_enabled())
             unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
             outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
         outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome, task.method.table_error))

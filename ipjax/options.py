@@ -1,6 +1,7 @@
 """The keywords that every estimating call shares, checked in one place."""
 
 import dataclasses
+import math
 import numbers
 import os
 from typing import Any
@@ -14,8 +15,8 @@ from ipjax.estimators import budget, splitting
 from ipjax.estimators.budget import Goal
 from ipjax.estimators.method import Estimator
 from ipjax.models.problem import Problem
-from ipjax.models.protocol import Observed
-from ipjax.numerics.tracing import Array, as_finite, is_traced
+from ipjax.models.values import Observed
+from ipjax.numerics.tracing import Array, as_finite, is_traced, whole_number
 
 SMALLEST_SE = 1e-5
 _CHOICES = "auto", "two-sided", "bridge", "rao-blackwell", "ergodic"
@@ -39,10 +40,10 @@ def key_data(key: Any) -> Array:
     raise TypeError(f"key must be a JAX PRNG key, such as jax.random.key(1), or an integer seed, not {key!r}")
 
 
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not least <= float(value) <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)  # type: ignore[call-overload]
+def as_threshold(threshold: float) -> float:
+    if not 1 <= threshold < math.inf:
+        raise ValueError(f"threshold must be a Bayes factor of at least 1, not {threshold}")
+    return float(threshold)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Options:
         tabulates = settles and problem.pair.chart is not None
         if self.estimator == "two-sided" and not tabulates:
             raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
-        served = [name for name in problem.pair.null.estimators if name in problem.pair.alternative.estimators]
+        served = problem.pair.estimators
         if self.estimator not in ("auto", "two-sided", *served):
             raise ValueError(f"these models do not offer what the {self.estimator} estimator needs; use {served[0]}")
         if self.estimator != "auto":

@@ -19,8 +19,9 @@ from ipjax.everyday.accumulation import accumulate, in_step
 from ipjax.everyday.densities import densities
 from ipjax.everyday.result import Comparison
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
-from ipjax.results import Result, Wording, format_from_log
+from ipjax.results import Result
 from ipjax.sensitivity import Report, curves
+from ipjax.wording import Wording, format_from_log
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

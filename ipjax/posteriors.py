@@ -72,6 +72,8 @@ def posterior(problem: Problem, data: Any, constraint: Constraint | None = None,
     task = inference.Task.of(inference.Request(problem, data, constraint, Options(key=key, target_se=0.01)))
     if task.traced:
         raise ValueError("posterior draws are not available under jit, vmap or grad")
+    if "bridge" not in problem.pair.estimators:
+        raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
     if task.remedy is not None:
         raise ValueError(f"the chain has no stationary law in this set, so there is no posterior; {task.remedy}")
     with jax.core.eval_context():

@@ -15,12 +15,13 @@ from ipjax.estimators import adaptive, budget, draws
 from ipjax.estimators import job as jobs
 from ipjax.estimators.groups import Run
 from ipjax.estimators.simulation import Simulation, Stage, Store
-from ipjax.models.problem import Problem
+from ipjax.models.problem import Problem, as_problem
 from ipjax.numerics.packing import as_rows, take
-from ipjax.numerics.tracing import as_finite, is_traced
-from ipjax.options import Options, key_data, whole_number
+from ipjax.numerics.tracing import as_finite, is_traced, whole_number
+from ipjax.options import Options, key_data
 from ipjax.progress import Progress
-from ipjax.results import Result, table_of
+from ipjax.results import Result
+from ipjax.wording import table_of
 
 MOST_SETS = 1024
 MOST_DRAWS = 10**8
@@ -44,10 +45,13 @@ class Marginal(NamedTuple):
 
 
 class IntegralPriors:
-    """Made by `integral_priors`. If some data need more simulation than there is, it is added and kept."""
+    """Made by `integral_priors`. If some data need more simulation than there is, it is added and kept.
+
+    Only the two-sided estimator has a table to keep. Under the others, each data set runs its own chains.
+    """
 
     def __init__(self, problem: Problem, constraint: Constraint | None, options: Options) -> None:
-        self.problem, self.constraint = inference.checked(problem), problem.complete(constraint, None)
+        self.problem, self.constraint = as_problem(problem), problem.complete(constraint, None)
         self.shape = np.broadcast_shapes(problem.shape, self.constraint.shape)
         self._options, self._store = options, Store(math.inf)
         self._box = jobs.box_frame(problem, self.constraint, Frame(np.float64(0), np.float64(1)))
@@ -168,7 +172,7 @@ def integral_priors(problem: Problem, constraint: Constraint | None = None, **ke
 
 
 def load_priors(path: str | os.PathLike) -> IntegralPriors:
-    """Read what `IntegralPriors.save` wrote. Nothing is simulated again."""
+    """Read what `IntegralPriors.save` wrote. What it holds is not simulated again."""
     stored = prior_files.PriorFile(path)
     priors = IntegralPriors(*stored.settings())
     with jax.core.eval_context():

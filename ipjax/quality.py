@@ -51,6 +51,11 @@ class Effort(NamedTuple):
     def transitions(self) -> Array:
         return self.chains * self.steps
 
+    @property
+    def solved(self) -> Array:
+        """Whether the prior was solved for. Chains discard a quarter of their steps, where they have four."""
+        return (self.burn_in == 0) & (self.steps >= 4)
+
 
 def spread_se(deviations: Array) -> Array:
     """The standard error of a mean, from the replicates' deviations along the last axis."""
@@ -83,5 +88,7 @@ def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[
             f"{diagnostics.tail_weight:.1%}); use the default estimator and box, or {more}"
         )
     if se > LARGEST_SE:
-        found.append(f"the standard error {se:.2g} is above {LARGEST_SE}; ask for target_se={LARGEST_SE} or less")
+        exact = diagnostics.ess == float("inf")
+        advice = "it comes from the quadrature of these data" if exact else f"ask for target_se={LARGEST_SE} or less"
+        found.append(f"the standard error {se:.2g} is above {LARGEST_SE}; {advice}")
     return found

@@ -12,47 +12,18 @@ from ipjax.constraints import Box, Constraint
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
+from ipjax.wording import Wording, format_from_log, strength, table_of
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
 _LARGEST_LOG = math.log(np.finfo(float).max)
-_STRENGTHS = (100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "weak")
-
-
-class Wording(NamedTuple):
-    """The hypotheses in words. In a problem, {value} stands for its value."""
-
-    null: str
-    alternative: str
-    assumptions: str
 
 
 class Difference(NamedTuple):
     value: Array
     se: Array
-
-
-def format_from_log(log_value: float) -> str:
-    """Four digits of exp(log_value), however large or small it is."""
-    if not math.isfinite(log_value):
-        return "undefined"
-    if abs(log_value) < 9:
-        return f"{math.exp(log_value):.4g}"
-    exponent, fraction = divmod(log_value / math.log(10), 1)
-    mantissa, carry = f"{10**fraction:.3e}".split("e")
-    return f"{mantissa}e{int(exponent) + int(carry):+03d}"
-
-
-def strength(log_bf10: float) -> str:
-    """Jeffreys's grades, in the words of Lee and Wagenmakers (2013)."""
-    return next(word for least, word in _STRENGTHS if abs(log_bf10) >= math.log(least))
-
-
-def table_of(rows: list[tuple[str, str]]) -> str:
-    width = max(len(label) for label, _ in rows)
-    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
 
 
 class Result(Module):
@@ -199,7 +170,7 @@ class Result(Module):
             return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
         effort, checks = self.effort, self.diagnostics
         method, figures = self.estimator, []
-        if effort.chains and self.estimator == "two-sided" and not effort.burn_in:
+        if effort.solved:
             method += f", with the prior solved from {effort.transitions:,.0f} transitions"
         elif effort.chains:
             method += f", {effort.chains:,.0f} chains of {effort.steps:,.0f} steps"

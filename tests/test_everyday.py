@@ -283,3 +283,22 @@ def test_two_families_print_without_an_effect():
     result = ipjax.compare_families(X, "normal", "Laplace")
     assert_same(result, ipjax.bayes_factor(ipjax.problems.normal_vs_laplace_location_scale(), X))
     assert result.effects() == {} and "the data are Laplace" in str(result)
+
+
+def test_columns_whose_indexes_are_out_of_step_are_refused():
+    table = pd.DataFrame({"v": [1.0, 2, 4, 7, 9, 8], "g": list("aaabbb"), "id": [1, 2, 3] * 2})
+    for call in (
+        lambda: ipjax.ttest(table.v.sort_values(ascending=False), by=table.g),
+        lambda: ipjax.ttest(table.v, by=table.g, subject=table.id[::-1], paired=True),
+        lambda: ipjax.ttest(table.v[:3], table.v[1:4], paired=True),
+        lambda: ipjax.lm("v ~ 1", "v ~ id", {"v": table.v[::-1], "id": table.id}),
+    ):
+        with pytest.raises(ValueError, match="share an index"):
+            call()
+    assert ipjax.ttest(table.v[:3], table.v[3:], paired=True).n == 3
+
+
+def test_a_null_difference_does_not_move_the_first_groups_draws():
+    result = ipjax.ttest(ipjax.Summary(400, 10.0, 1.0), ipjax.Summary(400, 2.0, 1.0), mu=7.0, target_se=0.01)
+    assert result.posterior().summary("mu1").mean == pytest.approx(10, abs=0.02)
+    assert next(iter(result.effects().values())).mean == pytest.approx(8, abs=0.02)

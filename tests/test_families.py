@@ -188,3 +188,13 @@ def test_quadrature_rules():
     nodes, weights = quadrature.exp_sinh(129)
     assert weights @ np.exp(-nodes) == pytest.approx(1, abs=1e-8)
     assert weights @ (1 / (1 + nodes**2)) == pytest.approx(np.pi / 2, abs=1e-8)
+
+
+def test_families_that_would_give_wrong_answers_are_refused():
+    class Wide(families.Normal):
+        def __init__(self, width):
+            self.width = width
+
+    for family, cause in (families.Exponential(), "no negative values"), (Wide(2), "frozen dataclass"):
+        with pytest.raises(ValueError, match=cause):
+            families.as_family(family)

@@ -113,7 +113,7 @@ def test_derivative_matches_finite_differences(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["slope", "not nested"])
 def test_standard_errors_are_calibrated(name):
-    results = [ipjax.bayes_factor(linear_models(*SMALL[name]), Y, key=key, target_se=0.02) for key in range(100)]
+    results = [ipjax.bayes_factor(linear_models(*SMALL[name]), Y, key=key, target_se=0.02) for key in range(200)]
     ratio = np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results])
     print(f"spread over mean standard error: {ratio:.2f}")
     assert 0.8 < ratio < 1.25
@@ -258,3 +258,32 @@ def test_lm_drops_incomplete_rows_from_both_models_and_reports_coefficients():
 def test_faulty_formulas_are_refused(null, alternative, message):
     with pytest.raises(ValueError, match=message):
         ipjax.lm(null, alternative, CEMENT)
+
+
+@pytest.mark.slow
+def test_splitting_on_the_fit_agrees_with_plain_chains_and_with_the_relay():
+    design, y = regression(40, 6)
+    problem, box = linear_models(np.ones(40), design), ipjax.Box(8 * y.std())
+    split = ipjax.bayes_factor(problem, y, box, target_se=0.01)
+    assert split.estimator == "two-sided"
+    assert_agree(split, ipjax.bayes_factor(problem, y, box, key=1, chains=16384, steps=4096))
+    assert_agree(split, ipjax.bayes_factor(problem, y, box, key=2, estimator="bridge", target_se=0.015))
+    assert ipjax.bayes_factor(problem, y, ipjax.Box(100 * y.std()), target_se=0.02).estimator == "bridge"
+
+
+@pytest.mark.slow
+def test_ten_predictors_are_reliable_and_calibrated():
+    design, y = regression(10_000, 10)
+    problem = linear_models(design[:, 0], design)
+    results = [ipjax.bayes_factor(problem, y, key=key, target_se=0.02) for key in range(24)]
+    assert all(result.reliable and result.se <= 0.02 for result in results)
+    values, errors = np.array([(result.log_bf10, result.se) for result in results]).T
+    print(f"spread over mean standard error: {values.std(ddof=1) / errors.mean():.2f}")
+    assert 0.001 < stats.chi2(23).cdf(23 * values.var(ddof=1) / (errors**2).mean()) < 0.999
+    plain = ipjax.bayes_factor(problem, y, chains=16384, steps=6144)
+    assert_within(values.mean(), plain.log_bf10, np.hypot(plain.se, errors.mean() / 24**0.5))
+
+
+def test_a_design_analysis_of_linear_models_is_refused_clearly():
+    with pytest.raises(ValueError, match="no single effect size"):
+        ipjax.design_analysis(linear_models(*SMALL["slope"]), effect=0.5, n=[6])

@@ -208,3 +208,9 @@ def test_derivatives_that_would_be_wrong_are_refused():
 def test_second_derivatives_are_refused():
     with pytest.raises(ValueError, match="second derivatives"):
         jax.eval_shape(jax.grad(jax.grad(log_bf10)), 90.0)
+
+
+def test_impossible_data_give_no_answer_under_a_trace():
+    call = jax.jit(lambda y: ipjax.bayes_factor(problems.exponential_mean(1.0), y, chains=1024, steps=64))
+    result = call(np.array([[1.0, 2, 3], [-5, 1, 10]]))
+    assert result.reliable.tolist() == [True, False] and np.isnan(result.log_bf10[1])

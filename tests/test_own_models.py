@@ -65,6 +65,11 @@ def test_rebuilt_problems_match_the_reference(build, family):
         assert_close(result, value, error)
 
 
+def test_plain_functions_give_no_posterior():
+    with pytest.raises(ValueError, match="no weighted posterior"):
+        ipjax.posterior(own.from_functions("normal"), DARWIN)
+
+
 @pytest.mark.parametrize(
     "build",
     [

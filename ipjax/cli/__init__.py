@@ -6,15 +6,11 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 import jax
-import numpy as np
 
+from ipjax import sensitivity
 from ipjax.cli import arguments, output
-from ipjax.constraints import Box
-from ipjax.everyday.result import Comparison
-from ipjax.sensitivity import Report, curves, derivative
 from ipjax.tables import read_table
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
@@ -60,14 +56,6 @@ def _use_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def _sweep(result: Comparison, given: Namespace, keywords: dict[str, Any]) -> Report:
-    assert isinstance(result.constraint, Box)
-    box, (low, high) = curves.box_and_range(result.problem, result.data, given.sweep or None, result.constraint)
-    boxes = curves.boxes_like(box, np.append(np.geomspace(low, high, given.points), box.b))
-    both = derivative(result.problem, result.data, boxes, **keywords)
-    return Report(both[:-1], both[-1], threshold=3.0)
-
-
 def _run(given: Namespace) -> int:
     if given.plot is not None:
         output.check_plot_path(given.plot, given.file)
@@ -77,7 +65,10 @@ def _run(given: Namespace) -> int:
     _use_compilation_cache()
     keywords = {"key": given.seed, "target_se": given.target_se}
     result, columns = given.command.run(table, given, {**keywords, "constraint": given.constraint})
-    report = None if given.sweep is None else _sweep(result, given, keywords)
+    report = None
+    if given.sweep is not None:
+        sweep = {"b_range": given.sweep or None, "points": given.points, "constraint": result.constraint}
+        report = sensitivity.report(result.problem, result.data, **sweep, **keywords)
     heard = output.write((output.as_json if given.json else output.as_text)(result, columns, report))
     if given.plot is not None:
         try:

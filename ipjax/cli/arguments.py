@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 
 from ipjax.cli.commands import COMMANDS, Command
 from ipjax.constraints import Box, SpreadBox
-from ipjax.numerics.tracing import as_finite
-from ipjax.options import Options, whole_number
+from ipjax.numerics.tracing import as_finite, whole_number
+from ipjax.options import Options
+from ipjax.sensitivity.reports import MOST_POINTS
 
-_POINTS, _MOST_POINTS = 20, 10_000
+_POINTS = 20
 _SHARED: dict[str, dict[str, dict[str, Any]]] = {
     "output": {
         "--json": {"action": "store_true", "help": "print the result as JSON"},
@@ -115,7 +116,7 @@ def _sweep(given: argparse.Namespace) -> tuple[list[float] | None, int]:
         raise ValueError("--sweep takes LOW HIGH [POINTS], with LOW below HIGH")
     if numbers[0] <= (getattr(given, "floor", None) or 0):
         raise ValueError("--sweep must start above --floor")
-    return numbers[:2], whole_number([*numbers, _POINTS][2], "the POINTS of --sweep", 2, _MOST_POINTS)
+    return numbers[:2], whole_number([*numbers, _POINTS][2], "the POINTS of --sweep", 2, MOST_POINTS)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:

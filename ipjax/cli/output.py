@@ -13,8 +13,8 @@ from ipjax.cli.commands import Columns
 from ipjax.constraints import Box
 from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison
-from ipjax.results import format_from_log, table_of
 from ipjax.sensitivity import Report
+from ipjax.wording import format_from_log, table_of
 
 
 def _sweep_table(report: Report) -> str:

@@ -40,7 +40,7 @@ class _Limits(NamedTuple):
         costs, counts = budget.costs(method, pair, group.depth > 0, observations), [len(group.leaders), group.count]
         alone = budget.DEFAULT_SECONDS / np.maximum(costs, 1e-12)
         shared = alone * np.where([len(rows.kernels) == 1 and not group.averages, False], 1, share / np.array(counts))
-        patience = _RELAY_PATIENCE if pair.relayed and method.estimator == "bridge" else 1
+        patience = _RELAY_PATIENCE if pair.relays(method.estimator) else 1
         return _Limits(costs * counts, alone * patience, shared)
 
 

@@ -9,20 +9,19 @@ from ipjax.chain import Step, noise_sizes
 from ipjax.constraints import Constraint
 from ipjax.estimators.row import Bulk, Row, data_of
 from ipjax.estimators.sums import Sums
-from ipjax.models.protocol import Model, Nodes, Pair, Theta
+from ipjax.models.protocol import Model, Pair
+from ipjax.models.values import Nodes, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array
 
 
-class Average(Module):
+class Summing(Module):
+    """A tally that sees the data, and keeps running sums in place of a table."""
+
     row: Row
     bulk: Bulk
-
-    @property
-    def noise_size(self) -> int:
-        return 0
 
     def empty(self) -> Sums:
         return Sums.empty()
@@ -30,16 +29,24 @@ class Average(Module):
     def merge(self, first: Sums, second: Sums) -> Sums:
         return first.merge(second)
 
+    def kept(self, total: Sums, terms: Sums, weight: Array) -> Sums:
+        """These chains never split, so a weight only says whether the step is kept."""
+        return jax.tree.map(lambda new, old: jnp.where(weight[0] > 0, new, old), total.merge(terms), total)
+
+
+class Average(Summing):
+    @property
+    def noise_size(self) -> int:
+        return 0
+
     @abc.abstractmethod
     def of_step(self, step: Step, u: Array) -> Sums: ...
 
     def add(self, total: Sums, pair: Pair, constraint: Constraint, step: Step, u: Array, weight: Array) -> Sums:
-        """Averages never split, so a weight only says whether the step is kept."""
-        merged = total.merge(self.of_step(step, u))
-        return jax.tree.map(lambda new, old: jnp.where(weight[0] > 0, new, old), merged, total)
+        return self.kept(total, self.of_step(step, u), weight)
 
-    def in_data_frame(self, model: Model, theta: Theta) -> Theta:
-        return model.convert(theta, self.row.box.inverse())
+    def in_data_frame(self, theta: Theta) -> Theta:
+        return theta.in_frame(self.row.box.inverse())
 
 
 class Idle(Average):
@@ -55,8 +62,8 @@ class Ergodic(Average):
     def of_step(self, step: Step, u: Array) -> Sums:
         data, models = data_of(self.row, self.bulk), self.row.pair
         return Sums.of(
-            models.null.log_likelihood(data, self.in_data_frame(models.null, step.theta0)),
-            models.alternative.log_likelihood(data, self.in_data_frame(models.alternative, step.theta1)),
+            models.null.log_likelihood(data, self.in_data_frame(step.theta0)),
+            models.alternative.log_likelihood(data, self.in_data_frame(step.theta1)),
         )
 
 
@@ -109,7 +116,7 @@ class Bridge(Average):
             theta, log_weight = model.data_posterior(
                 posterior_u[: model.data_noise], data_of(row, bulk), nodes, row.constraint
             )
-            position = self.in_data_frame(other, position)
+            position = self.in_data_frame(position)
             own, chained = (
                 model.restrict(row.constraint, theta, design),
                 other.restrict(row.constraint, position, design),

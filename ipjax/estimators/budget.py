@@ -55,7 +55,7 @@ def method_for(estimator: Estimator, pair: Pair, goal: Goal) -> Method:
     lanes = 512 if _has_location_table(estimator, pair) else 128
     if pair.null.nanoseconds + pair.alternative.nanoseconds > 2000:  # then the burn-in of many chains is the main cost
         lanes = 16
-    elif pair.relayed and estimator == "bridge":
+    elif pair.relays(estimator):
         lanes = 64
     return Method(estimator, REPLICATES, lanes if jax.default_backend() == "cpu" else 4096, refinement)
 
@@ -69,7 +69,7 @@ def costs(method: Method, pair: Pair, splits: bool, observations: int) -> np.nda
     ) + observations
     if method.table == "integrated":
         transition = 120
-    if pair.relayed and method.estimator == "bridge":
+    if pair.relays(method.estimator):
         transition = 300 + 1.2 * transition
     step = transition * method.replicates * min(method.lanes, 512 if located else 128)
     block = (10 + 2 * (pair.null.nanoseconds + pair.alternative.nanoseconds)) * 2 * method.replicates * POINTS

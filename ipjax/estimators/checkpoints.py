@@ -30,7 +30,7 @@ class Checkpoints(Store):
             raise ValueError(f"the checkpoint {self.folder} is a file; it must be a folder")
         settings = {
             "key": digest(run.key),
-            "effort or estimator": digest(run.method, run.goal),
+            "effort or estimator": digest(run.method.estimator, run.goal),
             "derivative": digest(str(run.direction)),
             "precision": str(run.dtype),
             "problem, data or constraint": digest(subject),

@@ -45,7 +45,7 @@ def _push(function: Callable[[PyTree, PyTree], PyTree], form: Form, packed: Arra
     return jax.jvp(lambda nudge, it: function(value.nudged(form.direction, nudge), it), (0.0, primal), (1.0, tangent))
 
 
-@placement.compiled
+@placement.Compiled
 def start(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array) -> Dual:
     def run(setting: Setting, _: None) -> ensemble.Ensemble:
         tally = stages.tally_for(form.method, *setting, bulk)
@@ -54,7 +54,7 @@ def start(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array) -> Du
     return _push(run, form, packed, (None, None))
 
 
-@placement.compiled
+@placement.Compiled
 def advance(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array, state: Dual, span: Array) -> Dual:
     def run(setting: Setting, state: ensemble.Ensemble) -> ensemble.Ensemble:
         tally, own = stages.tally_for(form.method, *setting, bulk), placement.sharded(which)
@@ -65,7 +65,7 @@ def advance(form: Form, packed: Array, bulk: Bulk, key: Array, which: Array, sta
     return _push(run, form, packed, state)
 
 
-@placement.compiled
+@placement.Compiled
 def compress(form: Form, packed: Array, bins: Dual) -> Dual:
     def run(setting: Setting, bins: Array) -> PyTree:
         return stages.compress(form.method, setting.kernel, setting.depth, bins)
@@ -73,7 +73,7 @@ def compress(form: Form, packed: Array, bins: Dual) -> Dual:
     return _push(run, form, packed, bins)
 
 
-@placement.compiled
+@placement.Compiled
 def evaluate(form: Form, packed: Array, bulk: Bulk, table: Dual, key: Array, blocks: Array) -> Array:
     """The three sums, the derivative of the first, and whether the table covers the row, stacked."""
 

@@ -10,7 +10,7 @@ from ipjax.estimators.compiled import Form
 from ipjax.estimators.method import CHAINLESS
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel
-from ipjax.models.protocol import Theta
+from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, PyTree
@@ -40,7 +40,7 @@ def _walk(kernel: Kernel, key: Array, theta0: Theta, counters: Array, spare: int
     return jax.lax.scan(several, theta0, counters.astype(np.uint32))[1]
 
 
-@placement.compiled
+@placement.Compiled
 def paths(shape: tuple[Form, int, int], packed: Array, key: Array, theta0: Theta) -> tuple[Theta, Theta]:
     """Both models' parameters in the box's frame, with axes (..., replicates, lanes, steps)."""
     form, steps, every = shape
@@ -60,7 +60,7 @@ def _relayed(relay: Relay, kernel: Kernel, key: Array, theta0: Theta) -> tuple[T
     return jax.tree.map(lambda leaf: jax.numpy.concatenate(leaf[len(counters) // 2 :], -1), found)
 
 
-@placement.compiled
+@placement.Compiled
 def posterior(form: Form, packed: Array, bulk: Bulk, prior: PyTree, key: Array) -> tuple[Theta, Array]:
     """Draws in the data's frame and log weights, with axes (..., replicates, points).
 
@@ -68,7 +68,9 @@ def posterior(form: Form, packed: Array, bulk: Bulk, prior: PyTree, key: Array) 
     """
     row, method = form.layout.unpack(packed), form.method
     if method.estimator == "idle" and row.pair.relayed:
-        found = _relayed(Relay(row, bulk), Kernel(row.pair, row.constraint).in_frame(row.box), key, prior)
+        found = _relayed(
+            Relay(row, bulk, method.replicates), Kernel(row.pair, row.constraint).in_frame(row.box), key, prior
+        )
     elif method.estimator == "idle":
         bridge, kernel = Bridge(row, bulk), Kernel(row.pair, row.constraint).in_frame(row.box)
         counters = np.arange(_POSTERIOR_STEPS)[:, None]

@@ -13,7 +13,8 @@ from ipjax.estimators.averages import Average
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Tabulation
-from ipjax.models.protocol import Pair, Theta
+from ipjax.models.protocol import Pair
+from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, PyTree
@@ -25,9 +26,9 @@ _MONITOR_EVERY = 4
 
 
 class Ensemble(NamedTuple):
-    """Every field begins with an axis of replicates."""
+    """Every field begins with an axis of replicates. A solved table has no chains, and so only a `total`."""
 
-    theta0: Theta
+    theta0: PyTree  # a `Theta`
     weight: Array  # sums to 1 in each replicate
     total: PyTree  # what the tally has gathered
     moments: Array  # (halves of the kept steps, powers 0 to 2, monitors)

@@ -12,7 +12,8 @@ from ipjax.constraints import Box, Constraint, Law
 from ipjax.estimators.row import Bulk, Meeting, Row
 from ipjax.estimators.table import Table
 from ipjax.models.normal import NormalModel
-from ipjax.models.protocol import Pair, Theta
+from ipjax.models.protocol import Pair
+from ipjax.models.values import Theta
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from ipjax.numerics.tracing import PyTree
+from ipjax.numerics.tracing import PyTree, x64_enabled
 
 # XLA's own threads lose more than they gain on arrays as small as ours. Do not ask for 512-bit vectors here:
 # with them XLA miscompiles the Cauchy model.
@@ -35,7 +35,7 @@ def _pool(_process: int) -> concurrent.futures.ThreadPoolExecutor:
 
 def each(function: Callable[[Any], PyTree], items: Iterable[Any]) -> list[PyTree]:
     """Map a function that waits for compiled code, in the caller's precision."""
-    items, x64 = list(items), jax.dtypes.canonicalize_dtype(float) == np.float64
+    items, x64 = list(items), x64_enabled()
     if _threads() == 1 or len(items) == 1:
         return [function(item) for item in items]
 
@@ -48,7 +48,7 @@ def each(function: Callable[[Any], PyTree], items: Iterable[Any]) -> list[PyTree
     return [shares[index % _threads()][index // _threads()] for index in range(len(items))]
 
 
-def parts(replicates: int, threaded: bool) -> list[np.ndarray]:
+def parts(replicates: int, *, threaded: bool) -> list[np.ndarray]:
     """The replicates that each thread runs."""
     return np.split(np.arange(replicates, dtype=np.int32), math.gcd(replicates, _threads() if threaded else 1))
 
@@ -94,7 +94,3 @@ class Compiled:
 
     def __call__(self, *arguments: PyTree) -> PyTree:
         return jax.tree.map(np.asarray, self.jitted(*arguments))
-
-
-def compiled(function: Callable[..., PyTree]) -> Compiled:
-    return Compiled(function)

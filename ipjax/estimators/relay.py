@@ -20,18 +20,19 @@ import jax.numpy as jnp
 
 from ipjax.chain import Step
 from ipjax.constraints import Box
-from ipjax.estimators.row import Bulk, Row, data_of
+from ipjax.estimators.averages import Summing
+from ipjax.estimators.row import data_of
 from ipjax.estimators.sums import LOG_ZERO, Sums
-from ipjax.models.protocol import Model, Theta
+from ipjax.models.protocol import Model
+from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
-from ipjax.numerics.modules import Module
+from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, with_slope_of
 
 _HANDOVER = 150  # the chain takes densities up to about this many times the box's uniform one
 _REACH = 0.25  # in half-widths: roughly the largest scale that is handed on
 _PROMISE = 0.3  # the power of the two default marginals' product that u(x) roughly follows
-_SLICES = 32  # of a pool of designs: one for each replicate
 
 
 class Paths(NamedTuple):
@@ -62,9 +63,8 @@ def _resample(samples: _Samples, count: int, u: Array) -> _Samples:
     return jax.tree.map(lambda leaf: once(leaf[..., parent]), samples)
 
 
-class Relay(Module):
-    row: Row
-    bulk: Bulk
+class Relay(Summing):
+    replicates: int = field(static=True)  # each has its own slice of a pool of designs
 
     def _sizes(self) -> tuple[list[int], list[int]]:
         """The noise of the new paths, and of one leg."""
@@ -76,12 +76,6 @@ class Relay(Module):
     def noise_size(self) -> int:
         new, leg = self._sizes()
         return sum(new) + 2 * sum(leg)
-
-    def empty(self) -> Sums:
-        return Sums.empty()
-
-    def merge(self, first: Sums, second: Sums) -> Sums:
-        return first.merge(second)
 
     def _new_paths(self, u: Array) -> Filter:
         row, bulk = self.row, self.bulk
@@ -118,7 +112,7 @@ class Relay(Module):
         x, design, log_weight, _, source = _resample(samples, len(offset), offset[0])
         log_handover = math.log(_HANDOVER) - other.size * jnp.log(2 * box.unit)
 
-        place = other.convert(place, box.inverse())
+        place = place.in_frame(box.inverse())
         chained = once(other.log_density(x, place, design) - other.restrict(constraint, place, design).log_mass)
         met = log_weight + chained - jax.nn.softplus(2 * (chained - log_handover))
 
@@ -136,9 +130,9 @@ class Relay(Module):
             legs
         )
         if self.row.pair.pooled:  # keep to the slice that the chain is using
-            start = jnp.minimum(jnp.floor(step.design * _SLICES), _SLICES - 1)
+            start = jnp.minimum(jnp.floor(step.design * self.replicates), self.replicates - 1)
             new_design, out_design, back_design = (
-                (start + part) / _SLICES for part in (new_design, out_design, back_design)
+                (start + part) / self.replicates for part in (new_design, out_design, back_design)
             )
         models, places = (self.row.pair.null, self.row.pair.alternative), (step.origin, step.theta1)
 
@@ -159,5 +153,4 @@ class Relay(Module):
     def gather(self, total: Sums, old: Filter, step: Step, u: Array, weight: Array) -> tuple[Sums, Filter]:
         """Resampling evens out a step's terms, so the diagnostics see their sum as one weight."""
         paths, terms = self.advance(old, step, u)
-        merged = total.merge(Sums.of(*(jax.nn.logsumexp(met, keepdims=True) for _, met in terms)))
-        return jax.tree.map(lambda new, same: jnp.where(weight[0] > 0, new, same), merged, total), paths
+        return self.kept(total, Sums.of(*(jax.nn.logsumexp(met, keepdims=True) for _, met in terms)), weight), paths

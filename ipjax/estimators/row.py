@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 
 from ipjax.constraints import Box, Constraint, Frame
-from ipjax.models.protocol import Data, Nodes, Pair, Sample
+from ipjax.models.protocol import Pair
+from ipjax.models.values import Data, Nodes, Sample
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array
 

@@ -102,7 +102,9 @@ class Simulation:
             return compiled.advance(self.form, self.packed, self.bulk, self.key, which, part, span)
 
         method = self.form.method  # with few lanes, waking a thread takes longer than the work
-        return concatenate(placement.each(run, placement.parts(method.replicates, method.table != "integrated")))
+        return concatenate(
+            placement.each(run, placement.parts(method.replicates, threaded=method.table != "integrated"))
+        )
 
     def stage_of(self, state: Dual) -> Stage:
         table: Dual = None, None

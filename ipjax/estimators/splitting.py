@@ -14,7 +14,8 @@ from ipjax.constraints import Box, Constraint
 from ipjax.data import Spread
 from ipjax.estimators.table import Grid
 from ipjax.models.linear import LinearModel
-from ipjax.models.protocol import Chart, Pair, Theta
+from ipjax.models.protocol import Chart, Pair
+from ipjax.models.values import Theta
 from ipjax.numerics import splines
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, is_traced, namespace

@@ -25,8 +25,8 @@ _FIRST_COUNTER = np.uint32(2**31)  # the chain's noise uses the counters below
 
 
 def tally_for(method: Method, kernel: Kernel, depth: Array, row: Any, bulk: Bulk) -> ensemble.Tally:
-    if method.estimator == "bridge" and kernel.pair.relayed:
-        return Relay(row, bulk)
+    if kernel.pair.relays(method.estimator):
+        return Relay(row, bulk, method.replicates)
     if method.estimator in AVERAGES:
         return AVERAGES[method.estimator](row, bulk)
     null = kernel.pair.null

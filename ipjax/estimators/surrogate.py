@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 2**14
 _WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
 
 
-class _Chart(NamedTuple):
+class _Coordinates(NamedTuple):
     """Coordinates in which rows vary smoothly: asinh of locations, and logs of the rest."""
 
     locations: np.ndarray
@@ -36,7 +36,7 @@ class _Chart(NamedTuple):
     free: np.ndarray  # columns that do not follow from the shared kernel
 
     @staticmethod
-    def of(rows: Rows) -> "_Chart":
+    def of(rows: Rows) -> "_Coordinates":
         indices = rows.layout.unpack(np.arange(rows.matrix.shape[1]))
         names = np.empty(rows.matrix.shape[1], object)
         for path, columns in jax.tree.leaves_with_path(indices):
@@ -46,7 +46,7 @@ class _Chart(NamedTuple):
             free[np.array(jax.tree.leaves(indices[:2]), int)] = False
         # In a sweep of centres it is the width itself that is constant.
         widths = np.isin(names, ["b", "unit"]) & (np.ptp(rows.matrix[:, int(indices.box.unit)]) > 0)
-        return _Chart(np.isin(names, list(_LOCATIONS)), widths, int(indices.box.origin), free)
+        return _Coordinates(np.isin(names, list(_LOCATIONS)), widths, int(indices.box.origin), free)
 
     def _distance(self, matrix: np.ndarray) -> np.ndarray:
         return np.hypot(1, matrix[:, self.origin, None])
@@ -112,8 +112,10 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     # A fixed amount of work must give the same numbers as the same call under a trace.
     if count < _LEAST_ROWS or raw or run.goal.steps is not None or run.method.estimator == "ergodic":
         return adaptive.estimate(run, rows, share)
-    chart = _Chart.of(rows)
+    chart = _Coordinates.of(rows)
     coordinates = chart.coordinates(rows.matrix)
+    if not np.isfinite(coordinates).all():  # a model has a signed number that `_LOCATIONS` does not name
+        return adaptive.estimate(run, rows, share)
     axes = _axes(coordinates)
     if not axes:
         return take(adaptive.estimate(run, rows.take(np.zeros(1, int)), share), np.zeros(count, int))

@@ -12,7 +12,8 @@ import numpy as np
 
 from ipjax import chain
 from ipjax.constraints import Constraint, Frame
-from ipjax.models.protocol import Chart, Charted, Pair, Theta
+from ipjax.models.protocol import Chart, Charted, Pair
+from ipjax.models.values import Theta
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import Module, field
@@ -50,15 +51,15 @@ class Grid(Module):
     def bins(self) -> int:
         return self.refinement * (128 if self.paged or (self.chart.located and not self.chart.bounded) else 256)
 
-    def bin_edges(self) -> tuple[Array, Array]:
+    def bin_layout(self) -> tuple[Array, Array]:
         """The first bin's centre, and the bins' spacing. A box holds the statistic below the bulk plus 1.5."""
         width, low, high = self._span()
         first, last = width * jnp.sinh(low) - width / 2, width * jnp.sinh(high) + 1 if self.chart.bounded else 1.5
         return self.bulk + first, (last - first) / (self.bins - 1)
 
-    def kernel(self, null: Charted) -> Array:
+    def smoother(self, null: Charted) -> Array:
         """The density at each node of the scale that a statistic in each bin leads to."""
-        first, spacing = self.bin_edges()
+        first, spacing = self.bin_layout()
         kernel = null.scale_kernel(self.nodes()[:, None] - first - spacing * np.arange(-1.0, self.bins + 1))
         # Linear binning blurs by a sixth of a squared spacing, which a second difference takes back.
         return jnp.maximum(kernel[:, 1:-1] - jnp.diff(kernel, 2) / 12, 0)
@@ -107,7 +108,7 @@ class Tabulation(Module):
     ) -> Array:
         """`total` may hold several pages of bins, one after another."""
         assert isinstance(pair.null, Charted)
-        grid, (first, spacing) = self.grid, self.grid.bin_edges()
+        grid, (first, spacing) = self.grid, self.grid.bin_layout()
         x, probe_weight = chain.probe(pair, constraint, step, u)
         statistic = pair.null.scale_statistic(x, noise.split(u, chain.noise_sizes(pair))[3])
         position = once(jnp.clip((statistic - first) * (1 / spacing), 0, grid.bins - 1.001))
@@ -141,7 +142,7 @@ class Table(Module):
     @staticmethod
     def from_tally(null: Charted, grid: Grid, bins: Array) -> "Table":
         bins = bins.reshape(len(bins), -1, grid.bins)
-        return Table.from_nodes(grid, jnp.einsum("gs,rjs->rgj", grid.kernel(null), bins, precision="highest"))
+        return Table.from_nodes(grid, jnp.einsum("gs,rjs->rgj", grid.smoother(null), bins, precision="highest"))
 
     @staticmethod
     def from_nodes(grid: Grid, tally: Array) -> "Table":

@@ -73,7 +73,7 @@ def _sampled(kernel: Kernel, grid: Grid, shifts: Array, lanes: int) -> Array:
 
     counts = jnp.zeros((len(shifts), grid.knots * grid.bins))
     counts = jax.lax.fori_loop(0, BLOCK, lambda at, now: jax.vmap(move, (0, 0, None))(now, shifts, at), counts)
-    return jnp.matmul(counts.reshape(-1, grid.knots, grid.bins), grid.kernel(pair.null).T, precision="highest")
+    return jnp.matmul(counts.reshape(-1, grid.knots, grid.bins), grid.smoother(pair.null).T, precision="highest")
 
 
 def advance(method: Method, kernel: Kernel, grid: Grid, key: Array, which: Array, moves: Array, span: Span) -> Array:

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 
 from ipjax.estimators.row import Bulk, Meeting, Row, data_of
 from ipjax.estimators.table import Table
-from ipjax.models.protocol import Charted, Pair, Theta
+from ipjax.models.protocol import Charted, Pair
+from ipjax.models.values import Theta
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array

@@ -10,7 +10,8 @@ from ipjax.constraints import Unconstrained
 from ipjax.estimators import overlap, two_proposals
 from ipjax.estimators.row import Bulk, Meeting, Row, data_of
 from ipjax.estimators.table import Table
-from ipjax.models.protocol import Charted, Model, Nodes, Pair, Theta
+from ipjax.models.protocol import Charted, Model, Pair
+from ipjax.models.values import Nodes, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array
 

@@ -10,6 +10,7 @@ from ipjax.constraints import Constraint
 from ipjax.data import Summary, as_summary, is_constant
 from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison
+from ipjax.everyday.samples import as_data
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.normal import NormalModel
 
@@ -53,7 +54,7 @@ def _constraint_for(result: Comparison, groups: list[np.ndarray]) -> Constraint 
     if result.paired and is_constant(groups[0].std(), result.magnitude):
         return None
     try:
-        observed = result.problem.observe(groups if len(groups) > 1 else groups[0])
+        observed = result.problem.observe(as_data(groups))
         return result.problem.complete(result.constraint if result.chosen_box else None, observed)
     except ValueError:
         return None
@@ -80,6 +81,6 @@ def accumulate(result: Comparison, **keywords: Any) -> Accumulation:
         calls = [(list(defined), jax.tree.map(lambda *leaves: np.stack(leaves), *rows))]
     log_bf10, se, reliable = np.full(len(counts), np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
     for places, (groups, constraint) in calls:
-        found = inference.bayes_factor(result.problem, groups if len(groups) > 1 else groups[0], constraint, **keywords)
+        found = inference.bayes_factor(result.problem, as_data(groups), constraint, **keywords)
         log_bf10[places], se[places], reliable[places] = found.log_bf10, found.se, found.reliable
     return Accumulation(counts, log_bf10, se, reliable)

@@ -72,7 +72,7 @@ def densities(result: Comparison, parameter: str | None = None) -> Densities:
 
     if problem.remedy(result.constraint) is None:
         draws = integral_priors(problem, result.constraint, key=result.key_data, target_se=0.01).draws(_PRIOR_DRAWS)
-        values = np.concatenate(list(_shown(result, draws.alternative, parameter).values()))
+        values = np.concatenate(list(_shown(result, result.unshifted(draws.alternative), parameter).values()))
         # The window of a large sample holds few of the prior's draws, so the bins are never much finer than it.
         margin = max(np.ptp(np.quantile(values, [0.25, 0.75])) - np.ptp(window) / 2, 0)
         prior = _curve(values, np.full(len(values), 1 / len(values)), window[0] - margin, window[1] + margin, blur=1.5)

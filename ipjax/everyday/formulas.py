@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ipjax.everyday.samples import require_aligned
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -50,7 +52,9 @@ def _complete_rows(data: Any, formulas: list[str], names: list[str]) -> "tuple[p
     """Rows go before any term is computed, so that factor levels and centring reflect the rows that are analysed."""
     import pandas as pd
 
-    frame = pd.DataFrame({name: _series(data[name], name) for name in columns_used(formulas, names)})
+    columns = {name: data[name] for name in columns_used(formulas, names)}
+    require_aligned(*columns.values())
+    frame = pd.DataFrame({name: _series(values, name) for name, values in columns.items()})
     kept = frame.dropna().infer_objects()
     if kept.empty:
         raise ValueError("no rows are left: each has a missing value in a column that the formulas use")

@@ -10,32 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ipjax import inference, problems
+from ipjax import problems
 from ipjax.data import Summary
 from ipjax.everyday import samples as read
 from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
 from ipjax.models.problem import Problem
 from ipjax.numerics.modules import replace
-from ipjax.numerics.tracing import Array, as_finite, is_traced
-from ipjax.results import Wording
-
-
-def _compare(problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0) -> Comparison:
-    groups, constraint = samples.groups, keywords.pop("constraint", None)
-    result = inference.bayes_factor(problem, groups if len(groups) > 1 else groups[0], constraint, **keywords)
-    return Comparison(
-        **vars(result),
-        problem=problem,
-        groups=groups,
-        sequence=samples.sequence,
-        shift=shift,
-        dropped=samples.dropped,
-        magnitude=samples.magnitude,
-        labels=samples.labels,
-        paired=samples.paired,
-        chosen_box=constraint is not None,
-    )
+from ipjax.numerics.tracing import as_finite, is_traced
+from ipjax.wording import Wording, literal
 
 
 def _one(x: Any, data: Any) -> Samples:
@@ -43,14 +26,17 @@ def _one(x: Any, data: Any) -> Samples:
 
 
 def _reworded(problem: Problem, old: str, new: str) -> Problem:
-    """Users' labels may hold braces, which are not part of the template."""
-    new = new.replace("{", "{{").replace("}", "}}")
-    return replace(problem, wording=Wording(*(text.replace(old, new) for text in problem.wording)))
+    return replace(problem, wording=Wording(*(text.replace(old, literal(new)) for text in problem.wording)))
 
 
 def _names(x: Any, y: Any) -> tuple[str, str]:
     first, second = (sample if isinstance(sample, str) else getattr(sample, "name", None) for sample in (x, y))
     return (str(first), str(second)) if first and second and first != second else ("x", "y")
+
+
+def _check_order(order: Sequence[Any] | None, by: Any) -> None:
+    if order is not None and by is None:
+        raise ValueError("order= chooses among the labels of by=, which is missing")
 
 
 def _two_groups(x: Any, y: Any, data: Any, by: Any, order: Sequence[Any] | None) -> Samples:
@@ -93,8 +79,7 @@ def ttest(
         raise ValueError(
             "pairing the rows of a long table takes paired, by and subject together; row order is not used"
         )
-    if order is not None and by is None:
-        raise ValueError("order= chooses among the labels of by=, which is missing")
+    _check_order(order, by)
     if not equal_var and (paired or (y is None and by is None)):
         raise ValueError("unequal variances need two independent samples; this test has only one variance")
     if not equal_var and alternative != "two-sided":
@@ -102,7 +87,7 @@ def ttest(
     if y is None and by is None:
         if paired:
             raise ValueError("a paired test needs two samples; for differences that you have, leave out paired")
-        return _compare(problems.normal_mean(mu, alternative), _one(x, data), keywords)
+        return Comparison.of(problems.normal_mean(mu, alternative), _one(x, data), keywords)
 
     if paired:
         if by is None:
@@ -110,7 +95,7 @@ def ttest(
         else:
             pairs = read.matched(column(data, x), column(data, by), column(data, subject), order)
         problem = _reworded(problems.normal_mean(mu, alternative), "observations", "differences")
-        return _compare(
+        return Comparison.of(
             _reworded(problem, "the mean", "the mean difference, {} minus {},".format(*pairs.labels)), pairs, keywords
         )
 
@@ -124,7 +109,7 @@ def ttest(
     problem = _reworded(
         replace(problem, wording=wording, value=mu), "{gap}", "the mean of {} minus that of {}".format(*samples.labels)
     )
-    return _compare(problem, dataclasses.replace(samples, groups=[first, second]), keywords, mu)
+    return Comparison.of(problem, dataclasses.replace(samples, groups=[first, second]), keywords, mu)
 
 
 def anova(
@@ -134,12 +119,11 @@ def anova(
 
     Give the groups one by one, or as a dict from labels to groups, or as one column with the labels in `by`.
     """
+    _check_order(order, by)
     if by is not None:
         if len(groups) != 1:
             raise ValueError("with by=, give one column of values")
         samples = read.grouped(column(data, groups[0]), column(data, by), order, problems.MOST_GROUPS)
-    elif order is not None:
-        raise ValueError("order= chooses among the labels of by=, which is missing")
     elif len(groups) == 1 and isinstance(groups[0], Mapping):
         samples = read.separate([column(data, group) for group in groups[0].values()], list(groups[0]))
     elif len(groups) < 2:
@@ -147,12 +131,12 @@ def anova(
     else:
         labels = [group if isinstance(group, str) else f"group {i + 1}" for i, group in enumerate(groups)]
         samples = read.separate([column(data, group) for group in groups], labels)
-    return _compare(problems.one_way_anova(len(samples.groups)), samples, keywords)
+    return Comparison.of(problems.one_way_anova(len(samples.groups)), samples, keywords)
 
 
 def variance_test(x: Any, sigma0: Any, *, data: Any = None, **keywords: Any) -> Comparison:
     """Is the standard deviation of normal data at most `sigma0`, or above it?"""
-    return _compare(problems.normal_variance(sigma0), _one(x, data), keywords)
+    return Comparison.of(problems.normal_variance(sigma0), _one(x, data), keywords)
 
 
 def equal_variance_test(
@@ -161,22 +145,20 @@ def equal_variance_test(
     """Do two normal samples have the same variance? Their means are free. `by` and `order` are as in `ttest`."""
     if (y is None) == (by is None):
         raise ValueError("this test needs two samples: give either a second sample y, or group labels by=")
-    if order is not None and by is None:
-        raise ValueError("order= chooses among the labels of by=, which is missing")
-    result = _compare(problems.equal_variances(), _two_groups(x, y, data, by, order), keywords)
-    return VarianceComparison(**vars(result))
+    _check_order(order, by)
+    return VarianceComparison.of(problems.equal_variances(), _two_groups(x, y, data, by, order), keywords)
 
 
 def cauchy_test(x: Any, theta0: Any = 0.0, *, data: Any = None, **keywords: Any) -> Comparison:
     """Is the location `theta0`? The data are taken to be Cauchy, so outliers have little pull."""
-    return _compare(problems.cauchy_location(theta0), _one(x, data), keywords)
+    return Comparison.of(problems.cauchy_location(theta0), _one(x, data), keywords)
 
 
 def exponential_test(x: Any, theta0: Any, *, data: Any = None, **keywords: Any) -> Comparison:
     """Is the mean of exponential data below `theta0`, or above it?"""
-    return _compare(problems.exponential_mean(theta0), _one(x, data), keywords)
+    return Comparison.of(problems.exponential_mean(theta0), _one(x, data), keywords)
 
 
 def compare_families(x: Any, null: Any, alternative: Any, *, data: Any = None, **keywords: Any) -> Comparison:
     """Which of two families, such as "Weibull" and "log-normal", do the data follow? Both parameters are unknown."""
-    return _compare(problems.location_scale_pair(null, alternative), _one(x, data), keywords)
+    return Comparison.of(problems.location_scale_pair(null, alternative), _one(x, data), keywords)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from ipjax import inference, problems
+from ipjax import problems
 from ipjax.everyday import formulas
 from ipjax.everyday.result import Comparison
+from ipjax.everyday.samples import Samples
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array
+from ipjax.wording import literal
 
 
 class LinearComparison(Comparison):
@@ -35,20 +37,8 @@ def lm(null_formula: str, alternative_formula: str, data: Any, **keywords: Any) 
     The keywords are `constraint=` and those of `bayes_factor`.
     """
     response, designs, dropped = formulas.matrices(null_formula, alternative_formula, data)
-    problem, constraint = problems.linear_models(*designs), keywords.pop("constraint", None)
-    null, alternative = (
-        text.strip().replace("{", "{{").replace("}", "}}") for text in (null_formula, alternative_formula)
+    problem = problems.linear_models(*designs)
+    wording = problem.wording._replace(
+        null=literal(null_formula.strip()), alternative=literal(alternative_formula.strip())
     )
-    problem = replace(problem, wording=problem.wording._replace(null=null, alternative=alternative))
-    return LinearComparison(
-        **vars(inference.bayes_factor(problem, response, constraint, **keywords)),
-        problem=problem,
-        groups=[response],
-        sequence=None,
-        shift=0.0,
-        dropped=dropped,
-        magnitude=0.0,
-        labels=(),
-        paired=False,
-        chosen_box=constraint is not None,
-    )
+    return LinearComparison.of(replace(problem, wording=wording), Samples([response], dropped=dropped), keywords)

@@ -1,11 +1,12 @@
 """The result of an everyday test: a Bayes factor that also remembers its data, so it can describe and plot them."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ipjax import posteriors
+from ipjax import inference, posteriors
 from ipjax.data import Summary
+from ipjax.everyday.samples import Samples, as_data
 from ipjax.models.problem import Problem
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array
@@ -36,10 +37,17 @@ class Comparison(Result):
         "chosen_box",
     )
 
+    @classmethod
+    def of(cls, problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0) -> Self:
+        """`keywords` are `constraint=` and those of `bayes_factor`."""
+        constraint = keywords.pop("constraint", None)
+        result = inference.bayes_factor(problem, as_data(samples.groups), constraint, **keywords)
+        return cls(**vars(result), **vars(samples), problem=problem, shift=shift, chosen_box=constraint is not None)
+
     @property
     def data(self) -> Any:
         """As `bayes_factor` takes them, with `problem` and `constraint`."""
-        return self.groups if len(self.groups) > 1 else self.groups[0]
+        return as_data(self.groups)
 
     @property
     def _one_data_set(self) -> bool:
@@ -56,9 +64,7 @@ class Comparison(Result):
     def effects_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
         """The quantities of interest by name, from draws of the alternative's parameters; none for two families."""
         if len(self.groups) == 2:
-            return {
-                f"mean of {self.labels[0]} minus {self.labels[1]}": parameters["mu1"] - parameters["mu2"] + self.shift
-            }
+            return {f"mean of {self.labels[0]} minus {self.labels[1]}": parameters["mu1"] - parameters["mu2"]}
         if len(self.groups) > 2:
             return {f"mean of {label}": parameters[f"mu{i + 1}"] for i, label in enumerate(self.labels)}
         if not self.problem.has_effect:
@@ -77,7 +83,12 @@ class Comparison(Result):
     def posterior(self) -> posteriors.Posterior:
         """Weighted draws of the alternative's parameters, under its integral prior."""
         self.require_single("a posterior")
-        return posteriors.posterior(self.problem, self.data, self.constraint, key=self.key_data)
+        found = posteriors.posterior(self.problem, self.data, self.constraint, key=self.key_data)
+        return found._replace(draws=self.unshifted(found.draws))
+
+    def unshifted(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        """Draws for the first group as the user gave it."""
+        return parameters | {"mu1": parameters["mu1"] + self.shift} if np.any(self.shift) else parameters
 
     def effects(self, level: float = 0.95) -> dict[str, posteriors.Interval]:
         """Each effect's posterior mean and credible interval, if the alternative is true."""

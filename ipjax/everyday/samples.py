@@ -1,6 +1,7 @@
 """From what users have to clean samples: columns by name, groups by label, and missing values dropped."""
 
 import dataclasses
+import itertools
 import numbers
 import re
 import unicodedata
@@ -24,6 +25,11 @@ class Samples:
     magnitude: Array = 0.0  # of the values that differences came from, which sets their rounding
 
 
+def as_data(groups: list[Any]) -> Any:
+    """As `bayes_factor` takes them."""
+    return groups if len(groups) > 1 else groups[0]
+
+
 def column(table: Any, name: Any) -> Any:
     """A column by name, from a pandas or polars frame or a dict; anything else is taken to be the column itself."""
     if table is None:
@@ -40,6 +46,16 @@ def column(table: Any, name: Any) -> Any:
         fault = "is ambiguous" if matches else "is not in the table"
         raise ValueError(f"the column {name!r} {fault}; the columns are {', '.join(map(repr, names))}")
     return table[matches[0]]
+
+
+def require_aligned(*columns: Any) -> None:
+    """Rows are matched by position. pandas columns that share row labels out of step are meant otherwise."""
+    indexes = [values.index for values in columns if hasattr(values, "iloc")]
+    for first, second in itertools.combinations(indexes, 2):
+        if not first.equals(second) and first.isin(second).any():
+            raise ValueError(
+                "the columns share an index, but in different orders or in part; align them, or pass their values"
+            )
 
 
 def _is_missing(value: Any) -> bool:
@@ -101,8 +117,7 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
         raise ValueError(
             f"paired samples must have the same length, not shapes {np.shape(first)} and {np.shape(second)}"
         )
-    if hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index) and set(x.index) == set(y.index):
-        raise ValueError("the two columns have the same index in different orders; sort them, or pass their values")
+    require_aligned(x, y)
     if is_traced(first, second):
         return Samples([first - second], labels, paired=True)
     refuse(np.isinf(first).any() | np.isinf(second).any(), "the data hold infinite values")
@@ -149,10 +164,11 @@ def _levels(labels: list[Any], order: Sequence[Any] | None) -> list[Any]:
 
 def _coded(values: Any, by: Any, order: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray, list[Any], np.ndarray]:
     """The values, each one's place among the levels (-1 for none), the levels, and which rows have no label."""
-    values = numbers_in(values)
+    given, values = values, numbers_in(values)
     if np.ndim(values) != 1:
         raise ValueError("with by=, the values must be one column")
     labels = _labels_in(by, len(values))
+    require_aligned(given, by)
     levels = _levels(labels, order)
     places = {level: place for place, level in enumerate(levels)}
     codes = np.array([places.get(label, -1) for label in labels], int)
@@ -182,6 +198,7 @@ def matched(values: Any, by: Any, subject: Any, order: Sequence[Any] | None) -> 
     numbers, codes, levels, unlabelled = _coded(values, by, order)
     _check_count(levels, 2)
     subjects, nameless = _labels_in(subject, len(numbers)), 0
+    require_aligned(values, by, subject)
     pairs: dict[Any, dict[int, float]] = {}
     for value, code, name, blank in zip(numbers, codes, subjects, unlabelled, strict=True):
         if code >= 0 or blank:

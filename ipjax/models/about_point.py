@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ipjax.constraints import Frame
 from ipjax.families import Cauchy, Gumbel, Laplace, LogExponential, Normal
 from ipjax.models.location_scale import LocationScaleModel
-from ipjax.models.protocol import Data, Theta
+from ipjax.models.values import Data, Theta
 from ipjax.numerics import quadrature, special
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 
 from ipjax.constraints import Box, Constraint
 from ipjax.models.location_scale import LocationScaleModel, apart
-from ipjax.models.protocol import Chart, Charted, Model, Theta
+from ipjax.models.protocol import Chart, Charted, Model
+from ipjax.models.values import Theta
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array, namespace, with_slope_of
@@ -63,7 +64,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         (loc, low, high), family = frame, source.family  # type: ignore[attr-defined]
         offset = jax.lax.stop_gradient(x - self.loc)
         # At the rounding of the location a derivative is noise, and a chain forgets it on its way back up.
-        least = 30 * jnp.finfo(x.dtype).eps * jnp.abs(jax.lax.stop_gradient(self.loc)) + 1e-12
+        least = 30 * jnp.finfo(x.dtype).eps * jnp.abs(jax.lax.stop_gradient(self.fixed_location)) + 1e-12
         resolved = (jnp.abs(offset) > least) & (theta.scale > least)
         offset, scale = jnp.where(resolved, offset, 1), jnp.where(resolved, theta.scale, 1)
 
@@ -73,7 +74,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         here, mirrored = (family.log_density((value - loc) / scale) for value in (offset, -offset))
         log_density = jnp.logaddexp(here, jnp.where((low < -offset) & (-offset < high), mirrored, -jnp.inf))
         speed = jax.lax.stop_gradient(jnp.sign(offset) * scale * jnp.exp(log_inner - log_density))
-        moved = self.loc + jnp.where(resolved, speed * (log_whole - log_inner), 0)
+        moved = self.fixed_location + jnp.where(resolved, speed * (log_whole - log_inner), 0)
         return with_slope_of(jnp.where((low < 0) & (high > 0), moved, x), x)  # from outside the box, nothing crosses
 
     def pinned(self, u: Array, source: Model, theta: Theta, constraint: Constraint) -> tuple[Array, Array]:

@@ -9,8 +9,8 @@ from jax.scipy.special import erfc
 
 from ipjax.constraints import Constraint
 from ipjax.models.gamma_scale import DataScale
-from ipjax.models.protocol import Data, Nodes, Theta
 from ipjax.models.two_variances import SCALE, FreeGroups, halves
+from ipjax.models.values import Data, Nodes, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.roots import increasing_root

@@ -9,7 +9,8 @@ from ipjax import data as checked
 from ipjax.constraints import Constraint, Frame, Law
 from ipjax.families import Exponential
 from ipjax.models.gamma_scale import DataScale, GammaScale
-from ipjax.models.protocol import Chart, Charted, Data, Fit, Nodes, Observed, Theta, closed_form_fit
+from ipjax.models.protocol import Chart, Charted, closed_form_fit
+from ipjax.models.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, namespace
 
@@ -77,7 +78,8 @@ class ExponentialModel(Charted):
         checked.refuse(spread.lowest < 0, "exponential data cannot be negative, and these are")
         checked.refuse(spread.mean == 0, "exponential data cannot all be zero")
         n, mean = namespace(spread).broadcast_arrays(spread.n, spread.mean)
-        return Observed(Frame(np.float64(0), mean[()]), Data(n[..., None], np.ones((*n.shape, 1))), spread)
+        data = checked.spoiled(Data(n[..., None], np.ones((*n.shape, 1))), spread.lowest < 0)
+        return Observed(Frame(np.float64(0), mean[()]), data, spread)
 
     def _given(self, data: Data) -> DataScale:
         """In the data's frame their mean is 1."""

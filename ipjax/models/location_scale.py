@@ -11,7 +11,7 @@ from ipjax import data as checked
 from ipjax.constraints import Frame, Law
 from ipjax.families import Family
 from ipjax.models.numerical_posterior import NumericalPosterior
-from ipjax.models.protocol import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Tails, Theta
+from ipjax.models.values import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Tails, Theta
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
@@ -134,16 +134,16 @@ class LocationScaleModel(NumericalPosterior):
             unit = xp.where(unit > 0, unit, distances.mean(-1))
             checked.refuse(unit == 0, "the data are constant at the fixed location: they have no spread")
         scaled = deviations / unit[..., None]
-        if not is_traced(scaled):  # the limit overflows float32
+        if not is_traced(scaled):  # a trace in float32 could not hold the limit
             checked.refuse(
                 abs(scaled).max(-1) > 1e100, "an observation is over 1e100 times the data's scale from the rest"
             )
         return Observed(Frame(origin, unit), Data(np.full(1, float(n)), np.zeros(1), _padded(scaled)), spread)
 
-    def check(self, observed: Observed) -> None:
+    def check(self, observed: Observed) -> Observed:
         """With heavy tails, enough equal values make the likelihood blow up as the scale goes to zero."""
         if self.scale is not None or math.isinf(self.family.tail_index) or is_traced(self, observed):
-            return
+            return observed
         assert observed.data.sample is not None
         n = int(observed.data.counts[0])
         values, limit = observed.data.sample.values[..., :n], self.family.tail_index
@@ -155,3 +155,4 @@ class LocationScaleModel(NumericalPosterior):
             least, ordered = math.ceil((limit * n + 1) / (limit + 1)), np.sort(values, -1)
             tied = (ordered[..., least - 1 :] == ordered[..., : n - least + 1]).any(-1)
             checked.refuse(tied, f"too many values tie ({least} or more of {n} are equal), {improper}")
+        return observed

@@ -12,7 +12,8 @@ from ipjax import data as checked
 from ipjax.constraints import Box, Constraint, Frame, Law
 from ipjax.families import Normal
 from ipjax.models.gamma_scale import DataScale, GammaScale
-from ipjax.models.protocol import Chart, Charted, Data, Fit, Nodes, Observed, Theta, closed_form_fit
+from ipjax.models.protocol import Chart, Charted, closed_form_fit
+from ipjax.models.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
@@ -212,7 +213,10 @@ class NormalModel(Charted):
         squares = row_sum(data.counts[:, None] * (data.means[:, None] - theta.loc) ** 2)
         return -n * jnp.log(theta.scale) - (n + squares) / (2 * theta.scale**2) + n / 2
 
-    def log_data_marginal(self, data: Data, extra_squares: Array = 0.0) -> Array:
+    def log_data_marginal(self, data: Data) -> Array:
+        return self.log_marginal_with(data, 0.0)
+
+    def log_marginal_with(self, data: Data, extra_squares: Array) -> Array:
         log_counts = jnp.log(self.data_fit(data).counts).sum() if self.groups else 0
         return (
             self.scale_given(data, extra_squares).log_marginal() + self.groups * (LOG_SQRT_2PI + 0.5) - log_counts / 2

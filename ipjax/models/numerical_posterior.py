@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.constraints import Constraint
-from ipjax.models.protocol import Data, Fit, Model, Nodes, Sample, Theta
+from ipjax.models.protocol import Model
+from ipjax.models.values import Data, Fit, Nodes, Sample, Theta
 from ipjax.numerics import quadrature, splines
 from ipjax.numerics.packing import in_chunks
 from ipjax.numerics.tracing import Array, is_traced

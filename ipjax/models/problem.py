@@ -7,10 +7,11 @@ import numpy as np
 
 from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained, default_half_width
 from ipjax.data import refuse
-from ipjax.models.protocol import Observed, Pair
+from ipjax.models.protocol import Pair
+from ipjax.models.values import Observed
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.tracing import Array, is_traced
-from ipjax.results import Wording
+from ipjax.wording import Wording
 
 
 class Problem(Module):
@@ -35,10 +36,8 @@ class Problem(Module):
         return self.needs != "nothing" and self.exact is None
 
     def observe(self, raw: Any) -> Observed:
-        observed = self.pair.alternative.observe(raw)
-        self.pair.null.check(observed)
-        self.pair.alternative.check(observed)
-        return observed
+        null, alternative = self.pair.null, self.pair.alternative
+        return alternative.check(null.check(alternative.observe(raw)))
 
     def describe(self) -> Wording:
         known = self.value is not None and not is_traced(self.value) and not np.ndim(self.value)
@@ -74,6 +73,12 @@ class Problem(Module):
             raise ValueError("this problem needs a box, and with no data there is no default: pass Box(b=...)")
         refuse(observed.spread.n < 2, "the default box needs at least two observations")
         return replace(_ANY_BOX, b=default_half_width(observed.spread, center), center=center)
+
+
+def as_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"the problem must be one like ipjax.problems.normal_mean(0.0), not {problem!r}")
+    return problem
 
 
 _ANY_BOX = Box(1.0)

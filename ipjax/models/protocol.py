@@ -6,96 +6,18 @@ the layout that XLA vectorises. Default priors are flat in location and in log s
 """
 
 import abc
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
 from ipjax.constraints import Constraint, Frame, Law
-from ipjax.data import Spread
+from ipjax.models.values import Data, Fit, Nodes, Observed, Tails, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import in_chunks
 from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import Truncation
-
-MOST_RAW_OBSERVATIONS = 2 * 10**7
-BATCH = 1024  # observations whose densities are held at once
-
-
-class Theta(NamedTuple):
-    """A model's parameters, fixed ones included."""
-
-    loc: Array  # (locations, lanes)
-    scale: Array  # (lanes,)
-    unbounded: Array | None = None  # for a scale with an upper limit: its image on (0, ∞), exact near the limit
-    second_scale: Array | None = None  # for a model with two
-
-    def in_frame(self, frame: Frame) -> "Theta":
-        return Theta((self.loc - frame.origin) / frame.unit, *jax.tree.map(lambda scale: scale / frame.unit, self[1:]))
-
-
-class Sample(NamedTuple):
-    """Raw observations, padded with weightless copies so that most new lengths need no new compilation."""
-
-    values: Array
-    weights: Array
-
-    def total(self, log_density: Callable[[Array], Array], lanes: Array) -> Array:
-        """The weighted sum of a function from a column of values to (values, lanes), in bounded memory."""
-        length = min(len(self.values), BATCH)
-        padding = 0, -len(self.values) % length
-        parts = (
-            jnp.pad(self.values, padding, "edge").reshape(-1, length),
-            jnp.pad(self.weights, padding).reshape(-1, length),
-        )
-
-        def add(total: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + (part[1][:, None] * log_density(part[0][:, None])).sum(0), None
-
-        return jax.lax.scan(add, jnp.zeros_like(lanes), parts)[0]
-
-
-class Data(NamedTuple):
-    """One data set in its own frame, where its spread is about 1."""
-
-    counts: Array  # (groups,)
-    means: Array  # (groups,)
-    sample: Sample | None = None  # where the counts and means are not sufficient
-
-
-class Observed(NamedTuple):
-    frame: Frame
-    data: Data
-    spread: Spread  # in the user's units
-    order: Array | None = None  # the user's index of each group, where they were sorted
-
-
-class Nodes(NamedTuple):
-    """Equally likely weighted points that stand for a posterior with no closed form."""
-
-    loc: Array
-    scale: Array
-    log_weight: Array
-    modal_scale: Array
-
-
-class Fit(NamedTuple):
-    """The data under the default prior."""
-
-    log_marginal: Array  # up to a term that both models of a pair share
-    error: Array  # of its quadrature
-    scale: Array  # a typical scale of the posterior
-    nodes: Nodes | None = None
-
-
-class Tails(NamedTuple):
-    """A training sample's noise, bent toward its tails."""
-
-    u: Array
-    log_weight: Array
-    log_boost: Callable[[Array], Array]  # roughly how much likelier that makes a sample
 
 
 class Model(Module):
@@ -153,10 +75,6 @@ class Model(Module):
     def check_set(self, constraint: Constraint) -> None:
         """Refuse a constraint that the model cannot draw in."""
 
-    def convert(self, theta: Theta, frame: Frame) -> Theta:
-        """This model's parameters in another frame."""
-        return theta.in_frame(frame)
-
     @abc.abstractmethod
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
         """A draw from the default posterior of a training sample."""
@@ -173,8 +91,9 @@ class Model(Module):
     def observe(self, raw: Any) -> Observed:
         """Check the user's data, and move them to their own frame."""
 
-    def check(self, observed: Observed) -> None:
-        """Refuse data whose default posterior is improper."""
+    def check(self, observed: Observed) -> Observed:
+        """Refuse data that are impossible, or whose default posterior is improper."""
+        return observed
 
     @abc.abstractmethod
     def fit(self, data: Data, tolerance: float) -> Fit:
@@ -220,12 +139,12 @@ class Model(Module):
         """Noise bent toward training samples that are rare but matter, and its weight; None if there are none."""
         return None
 
-    def sample(self, key: Array, theta: Theta, constraint: Constraint, design: Array = 0.5) -> Array:
+    def sample(self, key: Array, theta: Theta, constraint: Constraint) -> Array:
         """A training sample for each lane."""
-        return self.restrict(constraint, theta, design).draw(noise.from_key(key, self.sample_noise, theta.scale))
+        return self.restrict(constraint, theta, 0.5).draw(noise.from_key(key, self.sample_noise, theta.scale))
 
-    def sample_posterior(self, key: Array, x: Array, design: Array = 0.5) -> Theta:
-        return self.posterior(noise.from_key(key, self.posterior_noise, x[0]), x, design)
+    def sample_posterior(self, key: Array, x: Array) -> Theta:
+        return self.posterior(noise.from_key(key, self.posterior_noise, x[0]), x, 0.5)
 
 
 class Chart(NamedTuple):
@@ -289,9 +208,16 @@ class Pair(Module):
     def in_frame(self, frame: Frame) -> "Pair":
         return replace(self, null=self.null.in_frame(frame), alternative=self.alternative.in_frame(frame))
 
+    def relays(self, estimator: str) -> bool:
+        return self.relayed and estimator == "bridge"
+
     def own_designs(self, u: Array, rows: slice, replicate: Array, replicates: int) -> Array:
         """Give each replicate its own part of a pool, so that the pool's error shows in the standard error."""
         return u.at[rows].set((replicate + u[rows]) / replicates) if self.pooled else u
+
+    @property
+    def estimators(self) -> list[str]:
+        return [name for name in self.null.estimators if name in self.alternative.estimators]
 
     @property
     def chart(self) -> Chart | None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from ipjax.constraints import Constraint
 from ipjax.models.normal import NormalModel
-from ipjax.models.protocol import Data, Nodes, Theta
+from ipjax.models.values import Data, Nodes, Theta
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field
@@ -76,9 +76,9 @@ class SidedNormalModel(NormalModel):
         mild = special.log_scaled_normal_tail(-contrast / (error * scales))
         return contrast, error, squares, jax.nn.logsumexp(log_weights + mild)
 
-    def log_data_marginal(self, data: Data, extra_squares: Array = 0.0) -> Array:
+    def log_data_marginal(self, data: Data) -> Array:
         _, _, squares, log_mild = self._restriction(data)
-        return super().log_data_marginal(data, squares) + log_mild
+        return self.log_marginal_with(data, squares) + log_mild
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
         means, counts, _ = self.data_fit(data)

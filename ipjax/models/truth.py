@@ -6,6 +6,7 @@ import numpy as np
 
 from ipjax.data import Summary
 from ipjax.models.exponential import ExponentialModel
+from ipjax.models.linear import ResponseModel
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
 from ipjax.models.problem import Problem
@@ -29,6 +30,7 @@ class Truth(NamedTuple):
         if (
             problem.shape
             or not problem.has_effect
+            or isinstance(model, ResponseModel)
             or not isinstance(model, NormalModel | ExponentialModel | LocationScaleModel)
         ):
             raise ValueError("this problem has no single effect size; simulate the data sets and pass them as a batch")

@@ -14,7 +14,8 @@ from ipjax.constraints import Constraint, Frame, Law, SpreadBox
 from ipjax.families import Normal
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.models.normal import NormalModel
-from ipjax.models.protocol import Data, Fit, Model, Nodes, Observed, Theta, closed_form_fit
+from ipjax.models.protocol import Model, closed_form_fit
+from ipjax.models.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.normal_pairs import normal_pair_apart

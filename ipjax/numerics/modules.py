@@ -1,7 +1,7 @@
 """Immutable dataclasses that are pytrees.
 
 Rebuilding one from its leaves skips `__init__`, so checks there never see a transformation's placeholders.
-equinox.Module does the same, but its attribute access took a third of a warm t-test's time.
+equinox.Module does the same, but its attribute access is too slow for calls of a millisecond.
 """
 
 import abc

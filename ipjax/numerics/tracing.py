@@ -1,5 +1,6 @@
 """Keeping concrete values in float64, and traced ones differentiable, without touching JAX's global settings."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -51,6 +52,12 @@ def as_finite(value: Any, name: str, *, positive: bool = False) -> Array:
             culprit = np.asarray(value)[~valid].flat[0]
             raise ValueError(f"{name} must be {'positive and ' if positive else ''}finite, but it holds {culprit:g}")
     return value
+
+
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not least <= float(value) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
 
 
 def precisely(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:

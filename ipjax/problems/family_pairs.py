@@ -12,7 +12,7 @@ from ipjax.models.problem import Problem
 from ipjax.models.protocol import Pair
 from ipjax.numerics.tracing import Array, as_finite
 from ipjax.problems.recipes import built_in
-from ipjax.results import Wording
+from ipjax.wording import Wording
 
 
 def _real_line(family: str | Family) -> Family:

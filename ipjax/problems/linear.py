@@ -9,7 +9,7 @@ from ipjax.models.design_matrix import DesignMatrix, design_matrix
 from ipjax.models.linear import Designs, LinearModel
 from ipjax.models.problem import Problem
 from ipjax.models.protocol import Pair
-from ipjax.results import Wording
+from ipjax.wording import Wording, literal
 
 
 @functools.lru_cache(8)
@@ -22,7 +22,7 @@ def _pair(designs: Designs) -> Pair:
 def _in_words(matrix: DesignMatrix) -> str:
     if matrix.rank == matrix.has_intercept:
         return "the mean is constant" if matrix.rank else "the mean is 0"
-    return "the mean is linear in " + ", ".join(matrix.names).replace("{", "{{").replace("}", "}}")
+    return "the mean is linear in " + literal(", ".join(matrix.names))
 
 
 def linear_models(null_design: Any, alternative_design: Any) -> Problem:

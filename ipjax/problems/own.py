@@ -13,10 +13,11 @@ from ipjax.models.own.base import OwnModel
 from ipjax.models.own.functions import FunctionModel
 from ipjax.models.own.standard import StandardModel
 from ipjax.models.problem import Problem
-from ipjax.models.protocol import Observed, Pair
+from ipjax.models.protocol import Pair
+from ipjax.models.values import Observed
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, precisely
-from ipjax.results import Wording
+from ipjax.wording import Wording, literal
 
 _LANES, _NUDGE = 8192, 0.005
 
@@ -117,7 +118,7 @@ def pair(
         raise ValueError("a discrete model cannot be compared with a continuous one")
     if center is None and isinstance(null, StandardModel):
         center = null.fixed[0]
-    first, second = (str(name).replace("{", "{{").replace("}", "}}") for name in names)
+    first, second = (literal(str(name)) for name in names)
     return OwnProblem(
         Pair(models[0], models[1], standardised=False),
         Wording(first, second, "your own models" + ", for the logs of the data" * on_logs),

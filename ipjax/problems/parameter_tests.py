@@ -17,7 +17,7 @@ from ipjax.models.sided import SidedNormalModel
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import as_finite
 from ipjax.problems.recipes import built_in
-from ipjax.results import Wording
+from ipjax.wording import Wording
 
 MOST_GROUPS = 40
 _NORMAL = "independent normal observations"

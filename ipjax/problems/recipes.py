@@ -20,7 +20,7 @@ _P = ParamSpec("_P")
 def _spelling(setting: Any) -> str | int | None:
     """A setting as a file can hold it; None for a user's own family."""
     if isinstance(setting, families.StudentT):
-        return f"t{setting.df!r}"
+        return f"t{float(setting.df)!r}"
     if isinstance(setting, Family | Lifetime):
         own = type(setting.of_logs if isinstance(setting, Lifetime) else setting).__module__ != families.__name__
         return None if own else str(setting)

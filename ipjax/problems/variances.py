@@ -3,12 +3,13 @@
 from ipjax.constraints import Constraint, SpreadBox
 from ipjax.models.common_mean import CommonMean
 from ipjax.models.problem import Problem
-from ipjax.models.protocol import Observed, Pair
+from ipjax.models.protocol import Pair
 from ipjax.models.two_variances import CommonVariance, FreeGroups
+from ipjax.models.values import Observed
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import namespace
 from ipjax.problems.recipes import built_in
-from ipjax.results import Wording
+from ipjax.wording import Wording
 
 _FLOOR = 0.1  # of the smaller standard deviation
 _ANY_SET = SpreadBox(1.0, 0.5)

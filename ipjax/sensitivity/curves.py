@@ -65,7 +65,7 @@ def box_and_range(problem: Problem, data: Any, b_range: Any, constraint: Box | N
         raise ValueError("this needs one data set and one box; for a batch, use derivative or bayes_factor")
     if b_range is not None:
         return box, _pair(b_range, "b_range", positive=True)
-    reach = max(observed.spread.highest - box.center, box.center - observed.spread.lowest)
+    reach = observed.spread.reach(box.center)
     floor = 2 * box.floor if isinstance(box, SpreadBox) else 0
     return box, np.array([min(box.b, max(reach, 0.4 * box.b, floor)), 20 * box.b])
 

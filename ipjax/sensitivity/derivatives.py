@@ -9,7 +9,7 @@ from ipjax.announcements import announce
 from ipjax.constraints import Box, Constraint
 from ipjax.estimators.budget import SLOPE_FACTOR
 from ipjax.estimators.row import Direction
-from ipjax.models.problem import Problem
+from ipjax.models.problem import Problem, as_problem
 from ipjax.numerics.tracing import Array
 from ipjax.options import Options
 from ipjax.results import Result
@@ -92,7 +92,7 @@ class CenterDerivative(_Sloped):
 
 
 def require_box(problem: Problem, constraint: Constraint | None) -> None:
-    if not (isinstance(constraint, Box) or (constraint is None and inference.checked(problem).has_default_box)):
+    if not (isinstance(constraint, Box) or (constraint is None and as_problem(problem).has_default_box)):
         raise ValueError("there is no box to vary, because the constraint is Unconstrained(): pass a Box")
 
 

@@ -8,10 +8,13 @@ import numpy as np
 
 from ipjax.constraints import Box
 from ipjax.models.problem import Problem
-from ipjax.results import format_from_log, table_of
+from ipjax.numerics.tracing import whole_number
+from ipjax.options import as_threshold
 from ipjax.sensitivity import curves
 from ipjax.sensitivity.derivatives import Derivative, derivative
+from ipjax.wording import format_from_log, table_of
 
+MOST_POINTS = 10_000
 _TOLERANCE = 0.01
 
 
@@ -51,6 +54,8 @@ class Report:
             verdict = f"DEPENDS on b, {rule}: BF10 crosses {', '.join(places)}"
         elif (np.abs(np.abs(values) - math.log(self.threshold)) < 3 * sweep.se).any():
             verdict = f"may depend on b, {rule}: BF10 comes within its error of the threshold"
+        if not np.isfinite(values).all():
+            verdict = "undefined: some of the Bayes factors could not be computed"
         low, high = (f"{format_from_log(values[i])} at b = {b[i]:.4g}" for i in (values.argmin(), values.argmax()))
         slope = f"d log BF10 / d log b = {default.dlog_bf10_dlog_b:.3f} ± {default.derivative_se:.3f}"
         level = (
@@ -66,8 +71,9 @@ class Report:
             ),
             ("Levels off", level),
         ]
-        if not sweep.reliable.all():
-            lines.append(("UNRELIABLE", f"{(~sweep.reliable).sum()} of {len(b)} points"))
+        if not (sweep.reliable.all() and default.reliable):
+            also = "" if default.reliable else f", and the one at b = {default.constraint.b:.4g}"
+            lines.append(("UNRELIABLE", f"{(~sweep.reliable).sum()} of {len(b)} points{also}"))
         return table_of(lines)
 
 
@@ -77,13 +83,13 @@ def report(
     b_range: Any = None,
     *,
     threshold: float = 3.0,
+    points: int = curves.CURVE_POINTS,
     constraint: Box | None = None,
     **keywords: Any,
 ) -> Report:
     """Sweep b with derivatives, and say whether the conclusion changes. A Bayes factor of `threshold` is evidence."""
-    if not 1 <= threshold < math.inf:
-        raise ValueError(f"threshold must be a Bayes factor of at least 1, not {threshold}")
+    threshold = as_threshold(threshold)
     box, bounds = curves.box_and_range(problem, data, b_range, constraint)
-    b = np.append(np.geomspace(bounds[0], bounds[1], curves.CURVE_POINTS), box.b)
+    b = np.append(np.geomspace(bounds[0], bounds[1], whole_number(points, "points", 2, MOST_POINTS)), box.b)
     both = derivative(problem, data, curves.boxes_like(box, b), **keywords)
-    return Report(both[:-1], both[-1], float(threshold))
+    return Report(both[:-1], both[-1], threshold)

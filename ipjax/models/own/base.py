@@ -8,7 +8,8 @@ import numpy as np
 
 from ipjax import data as checked
 from ipjax.constraints import Frame
-from ipjax.models.protocol import MOST_RAW_OBSERVATIONS, Data, Model, Observed, Sample, Theta
+from ipjax.models.protocol import Model
+from ipjax.models.values import MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Theta
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, namespace
 

@@ -10,11 +10,11 @@ import numpy as np
 from ipjax import data as checked
 from ipjax.constraints import Box, Constraint
 from ipjax.models.own.gridded import GriddedModel, Range
-from ipjax.models.protocol import Observed, Theta
+from ipjax.models.values import Observed, Theta
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.modules import field
-from ipjax.numerics.tracing import Array, is_traced
+from ipjax.numerics.tracing import Array, is_traced, whole_number
 from ipjax.numerics.truncated import Truncation
 
 
@@ -71,13 +71,14 @@ class DensityModel(GriddedModel):
             )
         return Truncation(draw, self.size * log_mass)
 
-    def check(self, observed: Observed) -> None:
+    def check(self, observed: Observed) -> Observed:
         assert observed.data.sample is not None
         y = observed.data.sample.values
         outside = ((y < self.bounds.low) | (y > self.bounds.high)).any(-1)
         checked.refuse(outside, f"the data lie outside a model's support, {self.bounds.low:g} to {self.bounds.high:g}")
-        if self.discrete:
-            checked.refuse((y % 1 != 0).any(-1), "a discrete model needs whole numbers, and these data are not")
+        fractional = (y % 1 != 0).any(-1) & self.discrete
+        checked.refuse(fractional, "a discrete model needs whole numbers, and these data are not")
+        return observed._replace(data=checked.spoiled(observed.data, outside | fractional))
 
     def check_set(self, constraint: Constraint) -> None:
         if isinstance(constraint, Box) and not is_traced(constraint):
@@ -115,8 +116,7 @@ def model_from_density(
         raise ValueError(
             "parameters must be a dict of at most two ranges by name; beyond that, use model_from_functions"
         )
-    if not (isinstance(most_values, int) and 2 <= most_values <= 2**16):
-        raise ValueError(f"most_values must be a whole number from 2 to {2**16:,}, not {most_values!r}")
+    most_values = whole_number(most_values, "most_values", 2, 2**16)
     ranges = tuple(Range.of(bounds, f"the range of {name}") for name, bounds in parameters.items())
     x, theta = np.float64(math.pi), dict.fromkeys(parameters, np.float64(0.5))
     return DensityModel(

@@ -9,11 +9,12 @@ import numpy as np
 
 from ipjax.constraints import Box, Constraint
 from ipjax.models.own.base import OwnModel
-from ipjax.models.protocol import Data, Fit, Nodes, Theta, closed_form_fit
+from ipjax.models.protocol import closed_form_fit
+from ipjax.models.values import Data, Fit, Nodes, Theta
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field
-from ipjax.numerics.tracing import Array, as_finite
+from ipjax.numerics.tracing import Array, as_finite, whole_number
 from ipjax.numerics.truncated import Truncation
 
 _KEY_NOISE = 2
@@ -108,7 +109,7 @@ class FunctionModel(OwnModel):
         )
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
-        raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
+        raise NotImplementedError("`estimators` offers nothing that needs this")
 
 
 def model_from_functions(
@@ -132,8 +133,7 @@ def model_from_functions(
             does not grow with the data's size.
         log_prior: `(theta)` to the log default prior, with which `check_model` tests `posterior`.
     """
-    if isinstance(size, bool) or not isinstance(size, int) or size < 1:
-        raise ValueError(f"size must be a positive whole number, not {size!r}")
+    size = whole_number(size, "size", 1, 2**16)
     if not isinstance(initial, dict):
         raise TypeError(f"initial must be a dict from the parameters' names to numbers, not {initial!r}")
     theta = {name: as_finite(value, f"the initial {name}") for name, value in initial.items()}

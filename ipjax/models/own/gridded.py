@@ -15,7 +15,7 @@ import numpy as np
 from ipjax.constraints import Box, Constraint
 from ipjax.models import numerical_posterior as numerical
 from ipjax.models.own.base import OwnModel
-from ipjax.models.protocol import Data, Fit, Nodes, Theta
+from ipjax.models.values import Data, Fit, Nodes, Theta
 from ipjax.numerics import inversion, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field, replace

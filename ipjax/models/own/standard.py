@@ -13,7 +13,7 @@ from ipjax.constraints import Law
 from ipjax.families import Family, Lifetime, as_family
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.own.gridded import GriddedModel, Range
-from ipjax.models.protocol import Data, Fit, Observed, Theta
+from ipjax.models.values import Data, Fit, Observed, Theta
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.modules import field
@@ -125,9 +125,8 @@ class StandardModel(GriddedModel):
     def log_marginal(self, x: Array, design: Array) -> Array:
         return self._plain().log_marginal(x, design) if self._pivots else super().log_marginal(x, design)
 
-    def check(self, observed: Observed) -> None:
-        if self.unrestricted:
-            self._plain().check(observed)
+    def check(self, observed: Observed) -> Observed:
+        return self._plain().check(observed) if self.unrestricted else observed
 
     def fit(self, data: Data, tolerance: float) -> Fit:
         if not self.unrestricted:

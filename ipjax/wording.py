@@ -1,0 +1,40 @@
+"""Hypotheses, evidence and large numbers in words."""
+
+import math
+from typing import NamedTuple
+
+_STRENGTHS = (100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "weak")
+
+
+class Wording(NamedTuple):
+    """The hypotheses in words. In a problem, {value} stands for its value."""
+
+    null: str
+    alternative: str
+    assumptions: str
+
+
+def literal(text: str) -> str:
+    """Users' words, safe inside a `Wording`."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def format_from_log(log_value: float) -> str:
+    """Four digits of exp(log_value), however large or small it is."""
+    if not math.isfinite(log_value):
+        return "undefined"
+    if abs(log_value) < 9:
+        return f"{math.exp(log_value):.4g}"
+    exponent, fraction = divmod(log_value / math.log(10), 1)
+    mantissa, carry = f"{10**fraction:.3e}".split("e")
+    return f"{mantissa}e{int(exponent) + int(carry):+03d}"
+
+
+def strength(log_bf10: float) -> str:
+    """Jeffreys's grades, in the words of Lee and Wagenmakers (2013)."""
+    return next(word for least, word in _STRENGTHS if abs(log_bf10) >= math.log(least))
+
+
+def table_of(rows: list[tuple[str, str]]) -> str:
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
