@@ -134,8 +134,7 @@ def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) ->
                 return outcome
             more_steps, more_blocks = growth.max(1)
             kept = budget.round_up(work[0] * max(more_steps, 1.15)) if more_steps > 1 else work[0]
-            blocks = budget.whole_lattices(work[1] * max(more_blocks, 1))
-            following = plan._replace(steps=plan.burn_in + kept, blocks=blocks)
+            following = budget.with_more_points(plan, max(more_blocks, 1))._replace(steps=plan.burn_in + kept)
         plan = following
 
         # A sweep's points stay together while that is affordable, which keeps its curve smooth.

@@ -39,6 +39,7 @@ class Schedule(NamedTuple):
     middle: Array  # the steps before and after this are compared, to check the burn-in
     steps: Array
     blocks: Array  # of integration points
+    nested: Array = NESTED  # blocks that make one lattice
 
 
 def _has_location_table(estimator: Estimator, pair: Pair) -> bool:
@@ -98,6 +99,18 @@ def whole_lattices(blocks: float) -> int:
     return 1 << math.ceil(math.log2(blocks)) if blocks <= NESTED else NESTED * math.ceil(blocks / NESTED)
 
 
+def with_more_points(plan: Schedule, factor: float) -> Schedule:
+    """To divide the integration's variance by `factor`.
+
+    A finer lattice can do far better than asked, and then two keys would end with very different errors. So it is
+    refined less than it might be, and repeated for the rest.
+    """
+    nested = min(plan.nested, plan.blocks)
+    finer = min(nested << int(math.log2(factor) / 2.3), NESTED)
+    repeats = math.ceil(plan.blocks / nested * factor / (finer / nested) ** 1.6)
+    return plan._replace(blocks=finer * repeats, nested=finer)
+
+
 def _first_burn_in(method: Method, depth: Array) -> Array:
     """With splitting, the weights must find their levels all the way down."""
     if method.estimator != "two-sided" or method.solved:
@@ -150,7 +163,7 @@ def longer_burn_in(plan: Schedule, step_cost: float) -> Schedule | None:
     """A fresh start with three times the burn-in, if that is affordable."""
     if 6 * plan.burn_in * step_cost > DEFAULT_SECONDS[0]:
         return None
-    return plan_for(3 * plan.burn_in, plan.steps - plan.burn_in, plan.blocks)
+    return plan_for(3 * plan.burn_in, plan.steps - plan.burn_in, plan.blocks)._replace(nested=plan.nested)
 
 
 def fixed(method: Method, pair: Pair, goal: Goal, depth: Array) -> Schedule:

@@ -78,7 +78,7 @@ def evaluate(form: Form, packed: Array, bulk: Bulk, table: Dual, key: Array, blo
     """The three sums, the derivative of the first, and whether the table covers the row, stacked."""
 
     def run(row: Row, table: PyTree) -> PyTree:
-        return placement.sharded(stages.evaluate(form.method, row, bulk, table, key, *blocks))
+        return placement.sharded(stages.evaluate(form.method, row, bulk, table, key, blocks))
 
     sums, tangent = _push(run, form, packed, table)
     slope = jnp.zeros_like(sums.total) if tangent is None else tangent.total

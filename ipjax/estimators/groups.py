@@ -1,7 +1,6 @@
 """Concrete calls: one round of simulation and evaluation, for a group of rows."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -109,24 +108,23 @@ class Group:
             stages.append(simulation.reach(int(plan.steps), run.store, report))
         return stages
 
-    def _integrate(self, stages: list[Stage], blocks: int) -> np.ndarray:
+    def _integrate(self, stages: list[Stage], plan: Schedule) -> np.ndarray:
         """Axes (fields, rows, pieces of the work, replicates, halves, models)."""
         run, form = self.run, Form(self.run.method, self.rows.layout, self.run.direction)
-        pieces = math.gcd(blocks, _PIECES) if self.count < _PIECES else 1
+        blocks, nested = int(plan.blocks), int(plan.nested)
+        pieces = min(blocks, _PIECES) if self.count < _PIECES else 1
         matrix, report = self.rows.matrix.astype(run.dtype), run.progress("integrating", pieces * self.count)
 
         def one(item: int) -> np.ndarray:
             index, piece = divmod(item, pieces)
-            table, span = (
-                stages[self.chain_of[index]].table,
-                np.array([piece, piece + 1], np.int32) * (blocks // pieces),
-            )
+            span = np.array([piece * blocks // pieces, (piece + 1) * blocks // pieces, nested], np.int32)
+            table = stages[self.chain_of[index]].table
             sums = compiled.evaluate(form, matrix[index], self._bulk(index), table, run.key, span)
             report(1)
             return sums
 
         def name() -> str:
-            return digest(matrix, self.rows.data_set, blocks, [stage.table for stage in stages])
+            return digest(matrix, self.rows.data_set, blocks, nested, [stage.table for stage in stages])
 
         found = run.store.remember(name, lambda: np.array(placement.each(one, range(pieces * self.count))))
         return found.astype(float).reshape(self.count, pieces, *found.shape[1:]).transpose(2, 0, 1, 3, 4, 5)
@@ -139,7 +137,7 @@ class Group:
             if self.run.direction:
                 slopes = np.array([stage.state[1].total.total for stage in stages], np.float64)  # type: ignore[union-attr]
         else:
-            total, squares, largest, slope, flags = self._integrate(stages, int(plan.blocks))
+            total, squares, largest, slope, flags = self._integrate(stages, plan)
             top = largest.max((1, 3), keepdims=True)
             weights = np.exp(total - top)
             mass, squares = weights.sum((1, 3)), np.exp(squares - 2 * top).sum((1, 3))

@@ -64,22 +64,25 @@ def compress(method: Method, kernel: Kernel, depth: Array, total: Array) -> Tabl
     return Table.from_tally(kernel.pair.null, tally.grid, total)
 
 
-def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Array, first: Array, stop: Array) -> Sums:
-    """Some blocks of the integration, with axes (replicates, halves, models).
+def evaluate(method: Method, row: Row, bulk: Bulk, table: Table | None, key: Array, blocks: Array) -> Sums:
+    """The blocks from `first` to `stop`, of which `nested` make a lattice, with axes (replicates, halves, models).
 
     A replicate's two halves are independent, so their difference shows how much of the error is the integration's.
     """
     sizes, everyone = two_sided.noise_sizes(row.pair), np.arange(method.replicates)
+    first, stop, nested = blocks
     design = slice(sizes.null, sizes.null + sizes.design)
 
     def one_block(block: Array, total: Sums) -> Sums:
         def replicate(ratio: Array | None, shifts: Array, which: Array) -> Sums:
-            u = jnp.concatenate([noise.nested_uniforms(shift, block, POINTS, row.counts.dtype) for shift in shifts], 1)
+            u = jnp.concatenate(
+                [noise.nested_uniforms(shift, block % nested, POINTS, row.counts.dtype) for shift in shifts], 1
+            )
             u = row.pair.own_designs(once(u), design, which, method.replicates)
             terms = two_sided.terms(row, bulk, None if table is None else replace(table, ratio=ratio), u)
             return Sums.of(*(part.reshape(2, POINTS) for part in terms))
 
-        counter = _FIRST_COUNTER + jnp.asarray(block // noise.NESTED).astype(jnp.uint32)
+        counter = _FIRST_COUNTER + jnp.asarray(block // nested).astype(jnp.uint32)
         shifts = noise.shifts(key, counter, 2 * method.replicates, sum(sizes)).reshape(method.replicates, 2, -1)
         return total.merge(jax.vmap(replicate)(None if table is None else table.ratio, shifts, everyone))
 

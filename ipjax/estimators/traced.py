@@ -52,7 +52,7 @@ def estimate(
             total, rhat, drift = common or simulate(moved(take(kernels, 0 if shared else index)), row, own)
             if averages:
                 return total, rhat, drift, 1.0
-            sums = stages.evaluate(method, row, own, total, key, 0, plan.blocks)
+            sums = stages.evaluate(method, row, own, total, key, (0, plan.blocks, plan.nested))
             return take(sums, np.s_[:, 0]).merge(take(sums, np.s_[:, 1])), rhat, drift, stages.covered(row, own, total)
 
         at_once = None if jax.default_backend() == "cpu" else _ROWS_AT_ONCE
