@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -81,6 +82,11 @@ class Task(NamedTuple):
     def method(self) -> Method:
         return budget.method_for(self.estimator, self.request.problem.pair, self.goal)
 
+    @property
+    def approximation(self) -> float:
+        """The error of tables and numerical samplers, which no replicate shows."""
+        return math.hypot(self.method.table_error, self.request.problem.pair.sampler_error)
+
     def job(self) -> jobs.Job:
         tolerance = 1e-6 if self.estimator == "exact" else self.goal.se / 10  # for the default marginals' quadrature
         return jobs.standardise(self.request.problem, self.observed, self.constraint, self.estimator, tolerance)
@@ -88,7 +94,8 @@ class Task(NamedTuple):
     @contextlib.contextmanager
     def running(self, job: jobs.Job) -> Iterator[tuple[Run, Rows]]:
         """For a concrete call: the precision that it needs, its progress bar and its checkpoint."""
-        request, goal = self.request, self.goal
+        request, room = self.request, self.goal.se**2 - self.request.problem.pair.sampler_error**2
+        goal = self.goal._replace(se=max(room**0.5, self.goal.se / 2)) if 0 < room < self.goal.se**2 else self.goal
         limits.check_width(job)
         method, depths = self.method, np.zeros(len(job.data_set))
         if self.estimator == "two-sided" and goal.steps is None:
@@ -148,16 +155,16 @@ def solve(request: Request) -> tuple[Result, Estimate | None]:
     return Result(*fields, task.estimator, request.problem.describe(), task.remedy), outcome.slope
 
 
-def _completed(job: jobs.Job, outcome: Outcome | None, table_error: float) -> Outcome:
+def _completed(job: jobs.Job, outcome: Outcome | None, approximation: float) -> Outcome:
     """Add the large term to the simulated correction, if there is one, and restore the batch's shape."""
     xp = namespace(job.log_default_bf, job.error, outcome)
     if outcome is None:
         zero = np.zeros(len(job.data_set))
         checks = quality.Diagnostics(zero + 1, zero, zero + np.inf, zero, zero + np.inf, zero)
         outcome = Outcome(Estimate(zero, zero[:, None], zero), None, checks, quality.Effort(zero, zero, zero, zero))
-    value, deviations, error = outcome.log_ratio.widened(table_error)
+    value, deviations, error = outcome.log_ratio.widened(approximation)
     log_bf10 = Estimate(job.log_default_bf + value, deviations, xp.hypot(error, job.error))
-    slope = outcome.slope and outcome.slope.widened(budget.SLOPE_FACTOR * table_error)
+    slope = outcome.slope and outcome.slope.widened(budget.SLOPE_FACTOR * approximation)
     outcome = outcome._replace(log_ratio=log_bf10, slope=slope)
     return jax.tree.map(lambda leaf: leaf.reshape(job.shape + leaf.shape[1:])[()], outcome)
 
@@ -170,7 +177,7 @@ def _solve_concrete(task: Task) -> Outcome:
         if task.estimator == "exact":
             return _completed(job, None, 0.0)
         with task.running(job) as (run, rows):
-            return _completed(job, surrogate.estimate(run, rows), run.method.table_error)
+            return _completed(job, surrogate.estimate(run, rows), task.approximation)
 
 
 def _solve_traced(task: Task) -> Outcome:
@@ -195,7 +202,7 @@ def _solve_traced(task: Task) -> Outcome:
             blurred = limits.beyond_float32(job, estimator, patience=30) & (not tracing.x64_enabled())
             unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
             outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
-        outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome, task.method.table_error))
+        outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome, task.approximation))
         value = tracing.derivable_unless(outcome.log_ratio.value, task.underivable)
         frozen = jax.lax.stop_gradient(outcome)
         frozen = frozen._replace(log_ratio=frozen.log_ratio._replace(value=value))

@@ -14,6 +14,8 @@ import ipjax
 from ipjax import Box, model_from_family
 from ipjax.problems import pair
 from tests import own_models as own
+from tests.support import CASES as REFERENCES
+from tests.support import arguments
 
 DARWIN = np.loadtxt("data/darwin.csv", skiprows=1)
 slow = pytest.mark.slow
@@ -258,3 +260,21 @@ def test_bad_pairs_are_refused():
 def test_an_equal_model_built_again_is_the_same_model():
     first, again, other = (jax.tree.structure(own.from_density(name)) for name in ("normal", "normal", "Cauchy"))
     assert first == again != other
+
+
+@slow
+@pytest.mark.parametrize(
+    ("build", "target"),
+    [
+        (lambda family: own.from_functions(family, marginals=True), 0.01),
+        (own.from_distribution, 0.01),
+        (own.from_density, 0.02),
+    ],
+    ids=["functions", "distribution", "density"],
+)
+def test_the_corners_of_table_2(build, target):
+    problem = build("normal")
+    for name in (name for name in REFERENCES if name.startswith("table 2")):
+        (_, data, box), case = arguments(name), REFERENCES[name]
+        y = table_2_data(data.sd**2 * 0.9 + data.mean**2, data.mean)
+        assert_close(ipjax.bayes_factor(problem, y, box, target_se=target), case["log_bf10"], case["error"])

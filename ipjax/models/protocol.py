@@ -6,6 +6,7 @@ the layout that XLA vectorises. Default priors are flat in location and in log s
 """
 
 import abc
+import math
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -37,6 +38,11 @@ class Model(Module):
     def nanoseconds(self) -> float:
         """A nominal cost of this model's half of a transition, for budgeting."""
         return 4 * self.size
+
+    @property
+    def sampler_error(self) -> float:
+        """What an approximate `posterior` adds to the error of log BF10."""
+        return 0
 
     def law(self, theta: Theta, design: Array) -> Law:
         """The law of a training sample. `design` is uniform noise that picks its layout, where there is a choice.
@@ -207,6 +213,10 @@ class Pair(Module):
 
     def in_frame(self, frame: Frame) -> "Pair":
         return replace(self, null=self.null.in_frame(frame), alternative=self.alternative.in_frame(frame))
+
+    @property
+    def sampler_error(self) -> float:
+        return math.hypot(self.null.sampler_error, self.alternative.sampler_error)
 
     def relays(self, estimator: str) -> bool:
         return self.relayed and estimator == "bridge"

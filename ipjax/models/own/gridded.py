@@ -82,7 +82,12 @@ class GriddedModel(OwnModel):
 
     @property
     def nanoseconds(self) -> float:
-        return self.size * (100, 400, 12_000)[len(self.names)]
+        return self.size * (100, 700, 16_000)[len(self.names)]
+
+    @property
+    def sampler_error(self) -> float:
+        """As measured against finer grids, on normal, Cauchy and count data."""
+        return (0, 1e-4, 3e-3)[len(self.names)]
 
     @property
     def posterior_noise(self) -> int:
@@ -153,7 +158,7 @@ class GriddedModel(OwnModel):
     def _first(self, x: Array, others: list[Array]) -> Truncation:
         """The first parameter's posterior, given the second."""
         anchors, width = self._anchors(x, others)
-        cells = 10 if others else 20
+        cells = 14 if others else 40
         reach = width * (60 if others else 1e5) if self.ranges[0].whole else 30
         ends = [anchors[0] - reach, *((anchors[1:] + anchors[:-1]) / 2), anchors[-1] + reach]
         pieces = [ends[0][None]]

@@ -87,6 +87,10 @@ class StandardModel(GriddedModel):
     def nanoseconds(self) -> float:
         return 30 * self.size if self._pivots else super().nanoseconds
 
+    @property
+    def sampler_error(self) -> float:
+        return 0 if self._pivots else super().sampler_error
+
     def _plain(self, rows: tuple[int, ...] = ()) -> LocationScaleModel:
         loc, scale = (None if value is None else np.full(rows, value)[()] for value in self.fixed)
         return LocationScaleModel(self.size, loc, scale, self.family)
