@@ -152,9 +152,10 @@ def _usual_transitions(method: Method, pair: Pair, depth: float) -> float:
 def first_plan(method: Method, pair: Pair, goal: Goal, depth: float, rows: int = 1) -> Schedule:
     """A table is simulated generously where it serves many rows, or later calls, so that each needs one round."""
     transitions = _usual_transitions(method, pair, depth) * (DEFAULT_SE / goal.se) ** 2
-    if method.estimator == "two-sided" and (rows > 8 or not goal.insist):
-        transitions *= 2
-    steps = min(min(transitions, 2.5e6) / method.chains, _affordable_steps(method, pair) / 2)
+    if method.estimator == "two-sided" and pair.chart is not None:
+        reused = not goal.insist and not pair.chart.bounded  # a boundary gives each default box its own prior
+        transitions *= 3 if reused and pair.chart.located else 2 if reused or rows > 8 else 1
+    steps = min(min(transitions, 4e6) / method.chains, _affordable_steps(method, pair) / 2)
     blocks = whole_lattices(max(1, min(_usual_blocks(pair, goal), NESTED)))
     return plan_for(int(_first_burn_in(method, np.float64(depth))), max(round_up(steps), goal.least_steps), blocks)
 

@@ -4,8 +4,9 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import erfc, gammaln
+from jax.scipy.special import erfc, gammaln, ndtri
 
+from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -40,6 +41,18 @@ def stirling_remainder(a: Array) -> Array:
 def log1mexp(x: Array) -> Array:
     """log(1 - exp(-x)) for positive x."""
     return jnp.log(-jnp.expm1(-jnp.maximum(x, 1e-36)))
+
+
+@jax.custom_jvp
+def normal_quantile(p: Array) -> Array:
+    """`ndtri`, whose own derivative goes through its polynomials and costs several times as much."""
+    return ndtri(p)
+
+
+@normal_quantile.defjvp
+def _normal_quantile_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    z = once(normal_quantile(primals[0]))
+    return z, tangents[0] * jnp.exp(z * z / 2 + LOG_SQRT_2PI)
 
 
 def log_scaled_normal_tail(z: Array) -> Array:
