@@ -52,6 +52,11 @@ class Frame(NamedTuple):
 class Constraint(Module):
     """A set of training samples. Array fields are a batch of sets."""
 
+    @property
+    def is_product(self) -> bool:
+        """Whether each value is truncated on its own, and so drawn as the quantile of its own noise."""
+        return type(self) in (Box, Unconstrained)
+
     @abc.abstractmethod
     def restrict(self, law: Law) -> Truncation:
         """A differentiable draw of a whole sample from noise of shape (size, lanes), and log P(θ)."""

@@ -74,3 +74,11 @@ def test_the_first_blocks_of_a_nested_lattice_are_evenly_spread(seed, blocks):
     u = np.hstack([noise.nested_uniforms(shift, np.int32(block), 64, np.dtype("f4")) for block in range(blocks)])
     assert ((u > 0) & (u < 1)).all()
     assert np.diff(np.sort(u), axis=1).max() <= 2 / u.shape[1] + 1e-6  # folding at most doubles a gap
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", [MEAN, CAUCHY], ids=["normal", "Cauchy"])
+def test_a_set_that_is_no_product_agrees_with_the_papers_estimator(problem):
+    y, spread = HEAVY[:5], ipjax.SpreadBox(6.0, floor=1.0)
+    solved = ipjax.bayes_factor(problem, y, spread, target_se=0.005)
+    assert_agree(solved, ipjax.bayes_factor(problem, y, spread, key=1, estimator="ergodic", target_se=0.01))

@@ -137,7 +137,7 @@ def _usual_blocks(pair: Pair, goal: Goal) -> float:
     if not overlap.serves(pair):
         return (2 if pair.null.size == 1 else 16) * (DEFAULT_SE / goal.se) ** 2
     assert isinstance(pair.alternative, NormalModel)
-    return (1 if pair.null.size == 2 and pair.alternative.reciprocal_noise == 1 else 4) * DEFAULT_SE / goal.se
+    return (1 if pair.null.size == 2 and pair.alternative.gap_is_sufficient else 4) * DEFAULT_SE / goal.se
 
 
 def _usual_transitions(method: Method, pair: Pair, depth: float) -> float:
@@ -151,7 +151,8 @@ def _usual_transitions(method: Method, pair: Pair, depth: float) -> float:
 
 def first_plan(method: Method, pair: Pair, goal: Goal, depth: float, rows: int = 1) -> Schedule:
     """A table is simulated generously where it serves many rows, or later calls, so that each needs one round."""
-    transitions = _usual_transitions(method, pair, depth) * (DEFAULT_SE / goal.se) ** 2
+    power = 1 if method.table == "integrated" else 2  # its lattice converges much faster
+    transitions = _usual_transitions(method, pair, depth) * (DEFAULT_SE / goal.se) ** power
     if method.estimator == "two-sided" and pair.chart is not None:
         reused = not goal.insist and not pair.chart.bounded  # a boundary gives each default box its own prior
         transitions *= 3 if reused and pair.chart.located else 2 if reused or rows > 8 else 1

@@ -25,8 +25,8 @@ def serves(pair: Pair) -> bool:
 
 def noise_sizes(pair: Pair) -> tuple[int, int]:
     """For θ₀, and for the training sample."""
-    assert isinstance(pair.alternative, NormalModel) and pair.chart is not None
-    return 1 + pair.chart.located, pair.alternative.reciprocal_noise
+    assert pair.chart is not None
+    return 1 + pair.chart.located, pair.alternative.size
 
 
 def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 Single transitions start from the table's nodes, and where they land gives the chain's transfer matrix, whose
 stationary law is the prior (Nyström's method). No step waits for another, so there is no burn-in, all of a
 replicate's transitions share one lattice, and they go to the scales that matter. The nodes are a trapezoid rule for a
-smooth kernel, which is exact to far below any standard error.
+smooth kernel, whose error is within `Method.table_error`.
 """
 
 import jax
@@ -33,7 +33,7 @@ def method_for(method: Method, kernels: Kernel, depth: float) -> Method:
         return method
     if mean_transfer.serves(kernels):
         return method._replace(table="integrated", lanes=method.lanes // 32)
-    return method._replace(table="sampled")
+    return method._replace(table="sampled", lanes=min(method.lanes, 512))  # a larger lattice is slow to find
 
 
 def depth_for(shortfall: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def _sampled(kernel: Kernel, grid: Grid, shifts: Array, lanes: int) -> Array:
         node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
         theta0 = jax.tree.map(once, pair.null.at(0.0, splines.lookup(nodes, node)))
         parts = noise.split(u[1:], chain.noise_sizes(pair))
-        if not pair.random_design:  # so the values of a sample are exchangeable
+        if constraint.is_product and not pair.random_design:  # so the values of a sample are exchangeable
             parts[0], parts[2] = noise.in_order(parts[0]), noise.in_order(parts[2])
         u = jnp.concatenate(parts)
         step = chain.transition(pair, constraint, theta0, u)

@@ -37,7 +37,7 @@ def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> 
     width = (1.3 if chart.bounded else 1.95) / chart.upper_rate
 
     from_alternative = alternative.restrict(row.constraint, theta1, design)
-    sample_u = noise.in_order(u.sample) if null.size == 2 else u.sample
+    sample_u = noise.in_order(u.sample) if null.size == 2 and row.constraint.is_product else u.sample
     tails = alternative.into_tails(sample_u, theta1, data_scale)
     back_u, log_back_weight = null.pinned(tails.u, alternative, theta1, row.constraint)
     x_back = from_alternative.draw(back_u)

@@ -55,6 +55,6 @@ def terms(row: Row, bulk: Bulk, table: Table | None, u: Array) -> tuple[Array, A
         null_terms = reciprocal(null, bulk.null_nodes, row, bulk, u)[1]
         return null_terms, reciprocal(alternative, bulk.alternative_nodes, row, bulk, u)[1]
     assert isinstance(null, Charted)
-    null_u, table_u = u[: null.data_noise], u[null.data_noise :]
+    null_u, table_u = u[: null.data_noise], _parts(row.pair, u).table
     theta0, log_weight = null.data_posterior(null_u, data_of(row, bulk), bulk.null_nodes, Unconstrained())
     return log_weight + table.log_density(null, theta0, row.box, table_u), alternative_draws(row, bulk, table, u)[1]

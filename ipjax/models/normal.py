@@ -110,18 +110,14 @@ class NormalModel(Charted):
         return self.scale.log_marginal(total, self.degrees) - self.degrees * LOG_SQRT_2PI - log_counts / 2
 
     @property
-    def _gap_is_sufficient(self) -> bool:
+    def gap_is_sufficient(self) -> bool:
         """Whether mᴺ(x) is 1 / (2 |gap|), for the gap between two values with one mean."""
         return type(self) is NormalModel and self.degrees == 1 and self.scale.side == "any"
-
-    @property
-    def reciprocal_noise(self) -> int:
-        return 1 if self._gap_is_sufficient else self.size
 
     def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
         """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
         draw, log_mass = constraint.restrict(law)
-        if not self._gap_is_sufficient:
+        if not (self.gap_is_sufficient and constraint.is_product):
             return log_mass - self.log_marginal(draw(u), design)
         # With Q the quantile function, the mean gap is the integral of v (Q(½ + v/2) - Q(½ - v/2)) over v in (0, 1).
         v = once(jnp.exp(jnp.log(u[0]) / 3) * (1 - jnp.finfo(u.dtype).eps))
