@@ -16,3 +16,11 @@ def shared_compilation_cache(request):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_programs(request):
+    """The slow tests compile more programs than Linux lets one process keep mapped."""
+    yield
+    if request.config.option.markexpr != "not slow":
+        jax.clear_caches()
