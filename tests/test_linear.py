@@ -101,12 +101,22 @@ def test_the_relay_agrees_with_the_table_where_the_chain_seldom_goes(signal):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["slope", "not nested", "null through the origin"])
-def test_derivative_matches_finite_differences(name):
-    problem, boxes = linear_models(*SMALL[name]), ipjax.Box(3 * np.exp([0.1, -0.1]), 0.5)
-    slope = ipjax.sensitivity.derivative(problem, Y, ipjax.Box(3.0, 0.5), target_se=0.003)
+@pytest.mark.parametrize(("name", "center"), [("slope", 0.5), ("not nested", 0.5), ("null through the origin", 0.0)])
+def test_derivative_matches_finite_differences(name, center):
+    problem, boxes = linear_models(*SMALL[name]), ipjax.Box(3 * np.exp([0.1, -0.1]), center)
+    slope = ipjax.sensitivity.derivative(problem, Y, ipjax.Box(3.0, center), target_se=0.003)
     change = ipjax.bayes_factor(problem, Y, boxes, key=1, target_se=0.003).difference(0, 1)
     assert slope.reliable
+    assert_within(slope.dlog_bf10_dlog_b, change.value / 0.2, np.hypot(slope.derivative_se, change.se / 0.2))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::ipjax.UnreliableWarning")
+def test_the_derivative_in_a_box_off_a_models_zero_is_noisy_but_within_its_error():
+    problem = linear_models(*SMALL["null through the origin"])
+    slope = ipjax.sensitivity.derivative(problem, Y, ipjax.Box(3.0, 0.5))
+    change = ipjax.bayes_factor(problem, Y, ipjax.Box(3 * np.exp([0.1, -0.1]), 0.5), key=1).difference(0, 1)
+    assert slope.derivative_se < 0.5
     assert_within(slope.dlog_bf10_dlog_b, change.value / 0.2, np.hypot(slope.derivative_se, change.se / 0.2))
 
 

@@ -96,10 +96,13 @@ class Relay(Summing):
         if type(self.row.constraint) is Box:
             # A derivative along the paths would grow at every leg. So x keeps its place in the box, and its density
             # carries the derivative instead; a floor would move against the box, so it cannot be treated this way.
+            # Nor can the zero of a model without an intercept, unless the box is centred on it.
             origin, unit = self.row.box
-            held = origin + unit * jax.lax.stop_gradient((x - origin) / unit)
-            x = with_slope_of(held, x)
-            log_mass = with_slope_of(model.log_density(x, paths.theta, design) + model.size * jnp.log(unit), log_mass)
+            zeros = [one.mean for one in (model, other) if getattr(one, "mean", None) is not None]  # type: ignore[attr-defined]
+            holds = jnp.abs(zeros[0] - origin) < 1e-6 * unit if zeros else True
+            x = with_slope_of(jnp.where(holds, origin + unit * jax.lax.stop_gradient((x - origin) / unit), x), x)
+            held_mass = model.log_density(x, paths.theta, design) + model.size * jnp.log(unit)
+            log_mass = with_slope_of(jnp.where(holds, held_mass, log_mass), log_mass)
         log_marginal = once(model.log_marginal(x, design))
         log_weight = once(jnp.maximum(paths.log_weight + log_mass - log_marginal, LOG_ZERO))
         # Tight samples have small weights, but the chain gives them a high density, as both default marginals do.

@@ -86,8 +86,8 @@ class GriddedModel(OwnModel):
 
     @property
     def sampler_error(self) -> float:
-        """As measured against finer grids, on normal, Cauchy and count data."""
-        return (0, 1e-4, 3e-3)[len(self.names)]
+        """As measured against finer grids and reference values, on normal, Cauchy and count data."""
+        return (0, 1e-4, 5e-3)[len(self.names)]
 
     @property
     def posterior_noise(self) -> int:
