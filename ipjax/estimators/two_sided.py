@@ -21,10 +21,10 @@ def _way(pair: Pair) -> ModuleType:
 
 
 def noise_sizes(pair: Pair) -> Meeting:
-    if pair.chart is None:
-        return Meeting(0, 0, max(pair.null.data_noise, pair.alternative.data_noise), 0, 0)
-    null, sample = _way(pair).noise_sizes(pair)
     posterior = max(pair.null.data_noise, pair.alternative.data_noise)
+    if pair.chart is None:
+        return Meeting(0, 0, posterior, 0, 0)
+    null, sample = _way(pair).noise_sizes(pair)
     return Meeting(null, int(pair.random_design), posterior, int(pair.chart.located), sample)
 
 

@@ -62,9 +62,8 @@ def truncated_normal(loc: Array, scale: Array, low: Array, high: Array) -> Trunc
     def draw(u: Array) -> Array:
         v, rest = jnp.where(reflected, 1 - u, u), jnp.where(reflected, u, 1 - u)
         upper, lower = above * rest + beyond * v, below * rest + (1 - beyond) * v
-        z = normal_quantile(
-            jnp.where(upper < lower, upper, lower)
-        )  # at a tie, minimum would average opposite derivatives
+        # At a tie, minimum would average opposite derivatives.
+        z = normal_quantile(jnp.where(upper < lower, upper, lower))
         central = loc + sign * scale * jnp.where(upper < lower, -z, z)
 
         target = -jnp.log1p(-v * kept) / hazard
