@@ -3,6 +3,7 @@
 from ipjax import comparators, families, plots, problems, sensitivity
 from ipjax.checking import ModelError, check_model
 from ipjax.constraints import Box, SpreadBox, Unconstrained
+from ipjax.core.constraint import Constraint
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
 from ipjax.everyday.named import (
@@ -28,6 +29,7 @@ from ipjax.results import Result
 __all__ = [
     "Box",
     "Comparison",
+    "Constraint",
     "DesignAnalysis",
     "IntegralPriors",
     "ModelError",

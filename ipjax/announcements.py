@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ipjax.constraints import Box, Constraint
+from ipjax.core.constraint import Constraint
 from ipjax.data import Spread
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
@@ -25,16 +25,17 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def warn_outside(spread: Spread, constraint: Constraint) -> None:
-    if isinstance(constraint, Box):
+    if constraint.bounded:
         try:
-            reach = spread.reach(constraint.center)
+            reach = constraint.reach(spread)
             outside = reach > constraint.b * (1 + 1e-12)
         except ValueError:  # the shapes do not broadcast, which standardisation reports by name
             return
         if outside.any():
             which = f" in {outside.sum()} of {outside.size} rows" if outside.ndim else ""
             enough = np.broadcast_to(reach, outside.shape)[outside].max()
-            warn(f"the box leaves out observations{which}; b = {enough:.6g} would hold them", OutsideBoxWarning)
+            message = f"the {constraint.name} leaves out observations{which}; b = {enough:.6g} would hold them"
+            warn(message, OutsideBoxWarning)
 
 
 def warn_short(short: Array, se: Array, target: float) -> None:

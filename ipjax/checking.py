@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Box
+from ipjax.core.constraint import Constraint, as_constraint
+from ipjax.core.problem import Problem
 from ipjax.models.own.base import OwnModel
 from ipjax.models.own.gridded import GriddedModel
-from ipjax.models.problem import Problem
+from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.options import key_data
 
@@ -39,7 +40,7 @@ def _imbalance(draws: np.ndarray, log_density: Callable[[Array], Array], step: f
     return worst
 
 
-def _faults(model: OwnModel, box: Box, key: Array, count: int) -> Iterator[str]:
+def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterator[str]:
     sample, posterior = jax.jit(type(model).sample), jax.jit(type(model).sample_posterior)
     log_density = jax.jit(lambda x, values: model.log_density(x, model.theta(values), None))
     low, high = (float(end) for end in (box.center - box.b, box.center + box.b))
@@ -90,7 +91,7 @@ def _faults(model: OwnModel, box: Box, key: Array, count: int) -> Iterator[str]:
                 yield "log_marginal disagrees with the likelihood and the posterior sampler"
 
 
-def check_model(model: OwnModel | Problem, box: Box, *, key: Any = None) -> str:
+def check_model(model: OwnModel | Problem, box: Constraint, *, key: Any = None) -> str:
     """Test one of your own models, or both models of a pair, in a box like the one that you will use.
 
     It raises `ModelError`, naming each mistake that it finds, and otherwise says what it checked.
@@ -99,9 +100,9 @@ def check_model(model: OwnModel | Problem, box: Box, *, key: Any = None) -> str:
     center = 0.0
     if isinstance(model, Problem):
         models, center = {"the null": model.pair.null, "the alternative": model.pair.alternative}, model.center or 0.0
-    if not isinstance(box, Box) or box.shape or is_traced(box):
+    if not as_constraint(box).bounded or box.shape or is_traced(box):
         raise TypeError("check_model needs one concrete Box")
-    box, faults, notes = box if box.center is not None else Box(box.b, center), [], []
+    box, faults, notes = box if box.center is not None else replace(box, center=np.float64(center)), [], []
     for name, one in models.items():
         if not isinstance(one, OwnModel):
             raise TypeError("check_model takes a model from one of the ipjax.model_from_ functions, or a pair of them")

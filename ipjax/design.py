@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ipjax import inference
-from ipjax.constraints import Constraint
-from ipjax.models.problem import Problem, as_problem
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem, as_problem
 from ipjax.models.truth import Truth
 from ipjax.numerics.tracing import as_finite, whole_number
 from ipjax.options import as_threshold, key_data

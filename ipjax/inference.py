@@ -13,24 +13,25 @@ import numpy as np
 
 from ipjax import quality
 from ipjax.announcements import announce, warn_outside, warn_short
-from ipjax.constraints import Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem, SolvedProblem, as_problem
+from ipjax.core.values import Observed
 from ipjax.data import Summary
-from ipjax.estimators import budget, limits, surrogate, traced, transfer
-from ipjax.estimators import job as jobs
-from ipjax.estimators.checkpoints import Checkpoints
+from ipjax.estimators import transfer
 from ipjax.estimators.diagnostics import Estimate, Outcome
-from ipjax.estimators.groups import Rows, Run
 from ipjax.estimators.method import CHAINLESS, Estimator, Method
 from ipjax.estimators.row import Direction
-from ipjax.estimators.simulation import Store
-from ipjax.models.problem import Problem, as_problem
-from ipjax.models.values import Observed
 from ipjax.numerics import tracing
 from ipjax.numerics.packing import pack
 from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace
 from ipjax.options import Options, key_data
 from ipjax.progress import Progress
 from ipjax.results import Result
+from ipjax.run import budget, limits, surrogate, traced
+from ipjax.run import job as jobs
+from ipjax.run.checkpoints import Checkpoints
+from ipjax.run.groups import Rows, Run
+from ipjax.run.simulation import Store
 
 # Under the default box one standardised prior serves every t-test, so recent ones are kept. A stage depends only on
 # its name, so what was called before never changes an answer.
@@ -144,7 +145,10 @@ def solve(request: Request) -> tuple[Result, Estimate | None]:
     task = Task.of(request)
     if request.direction is not None and (fault := task.underivable()):
         raise ValueError(fault)
-    outcome = _solve_traced(task) if task.traced else _solve_concrete(task)
+    if task.estimator == "solved":
+        outcome = _solved(task)
+    else:
+        outcome = _solve_traced(task) if task.traced else _solve_concrete(task)
     (log_bf10, deviations, _), se, checks = outcome.log_ratio, outcome.log_ratio.se, outcome.diagnostics
     xp = namespace(log_bf10)
     reliable = xp.isfinite(log_bf10) & (se <= quality.LARGEST_SE) & checks.settled & checks.well_weighted
@@ -153,6 +157,18 @@ def solve(request: Request) -> tuple[Result, Estimate | None]:
         warn_short(reliable & (se > task.goal.se), se, task.goal.se)
     fields = log_bf10, se, reliable, checks, outcome.effort, deviations, n, task.constraint, task.key
     return Result(*fields, task.estimator, request.problem.describe(), task.remedy), outcome.slope
+
+
+def _solved(task: Task) -> Outcome:
+    problem, direction = task.request.problem, task.request.direction
+    assert isinstance(problem, SolvedProblem)
+    if direction not in (None, "b"):
+        raise ValueError(f"this problem has no derivative in the {direction}")
+    found = problem.solve(task.observed, task.constraint, task.goal.se, slope=direction is not None)
+    zero = namespace(found).zeros_like(found.log_bf10)[()]
+    checks = quality.Diagnostics(zero + 1, zero, zero + np.inf, zero, zero + np.inf, zero)
+    slope = None if direction is None else Estimate(found.slope, zero[..., None], found.slope_error)
+    return Outcome(Estimate(found.log_bf10, zero[..., None], found.error), slope, checks, quality.Effort(*[zero] * 4))
 
 
 def _completed(job: jobs.Job, outcome: Outcome | None, approximation: float) -> Outcome:

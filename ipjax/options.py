@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Constraint, Unconstrained
-from ipjax.estimators import budget, splitting
-from ipjax.estimators.budget import Goal
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem, SolvedProblem
+from ipjax.core.values import Observed
+from ipjax.estimators import splitting
 from ipjax.estimators.method import Estimator
-from ipjax.models.problem import Problem
-from ipjax.models.values import Observed
 from ipjax.numerics.tracing import Array, as_finite, is_traced, whole_number
+from ipjax.run import budget
+from ipjax.run.budget import Goal
 
 SMALLEST_SE = 1e-5
 _CHOICES = "auto", "two-sided", "bridge", "rao-blackwell", "ergodic"
@@ -87,17 +88,19 @@ class Options:
         if self.estimator not in _CHOICES:
             raise ValueError(f"estimator must be one of {', '.join(_CHOICES)}, not {self.estimator!r}")
         settles = problem.remedy(constraint) is None
-        tabulates = settles and problem.pair.chart is not None
+        tabulates = settles and problem.pair.chart is not None and constraint.has_mass
         if self.estimator == "two-sided" and not tabulates:
             raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
-        served = problem.pair.estimators
+        served = [name for name in problem.pair.estimators if constraint.has_mass or name != "bridge"]
         if self.estimator not in ("auto", "two-sided", *served):
             raise ValueError(f"these models do not offer what the {self.estimator} estimator needs; use {served[0]}")
         if self.estimator != "auto":
             return self.estimator  # type: ignore[return-value]
-        if self.chains is None and problem.exact is not None and isinstance(constraint, Unconstrained):
+        if self.chains is None and observed is not None and isinstance(problem, SolvedProblem):
+            return "solved"
+        if self.chains is None and problem.exact is not None and not constraint.bounded:
             return "exact"
-        if self.chains is None and problem.reciprocal and settles:
+        if self.chains is None and problem.reciprocal and settles and constraint.has_mass:
             return "closed-form"
         if tabulates and self.chains is None and observed is not None:
             tabulates = splitting.reaches(problem.pair, constraint, observed.spread)

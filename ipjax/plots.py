@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ipjax import inference
-from ipjax.constraints import Box
 from ipjax.design import DesignAnalysis
 from ipjax.everyday.accumulation import accumulate, in_step
 from ipjax.everyday.densities import densities
@@ -129,7 +128,6 @@ def _b_scale(ax: "Axes") -> None:
 
 
 def _against_b(ax: "Axes", sweep: Result, own: Result, name: str, threshold: float = 3.0) -> None:
-    assert isinstance(sweep.constraint, Box) and isinstance(own.constraint, Box)
     _band(ax, sweep.constraint.b, sweep.log_bf10, sweep.se, sweep.reliable)
     label = f"{name} = {own.constraint.b:.4g}: BF10 = {format_from_log(own.log_bf10)}"
     _mark(ax, own.constraint.b, own.log_bf10, own.reliable, label)
@@ -213,8 +211,8 @@ def robustness(result: Comparison, ax: "Axes | None" = None, *, b_range: Any = N
     `b_range` is (low, high), as in `sensitivity.report`. The keywords are those of `bayes_factor`.
     """
     with _repeating(result, keywords) as keywords:
-        if isinstance(result.constraint, Box) or b_range is not None:
-            box, bounds = curves.box_and_range(result.problem, result.data, b_range, result.constraint)  # type: ignore[arg-type]
+        if result.constraint.bounded or b_range is not None:
+            box, bounds = curves.box_and_range(result.problem, result.data, b_range, result.constraint)
             points = _COSTLY_POINTS if _is_costly(result) else _ROBUSTNESS_POINTS
             boxes = curves.boxes_like(box, np.geomspace(bounds[0], bounds[1], points))
             sweep, ax = inference.bayes_factor(result.problem, result.data, boxes, **keywords), _one(ax)

@@ -8,15 +8,15 @@ import numpy as np
 
 from ipjax import inference, quality
 from ipjax.announcements import warn
-from ipjax.constraints import Constraint
-from ipjax.estimators import adaptive, budget, draws
-from ipjax.estimators.compiled import Form
-from ipjax.estimators.groups import Group, Rows, Run
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem, SolvedProblem
 from ipjax.estimators.method import CHAINLESS
-from ipjax.models.problem import Problem
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import PyTree
 from ipjax.options import Options
+from ipjax.run import adaptive, budget, draws
+from ipjax.run.compiled import Form
+from ipjax.run.groups import Group, Rows, Run
 
 
 class Interval(NamedTuple):
@@ -76,6 +76,9 @@ def posterior(problem: Problem, data: Any, constraint: Constraint | None = None,
         raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
     if task.remedy is not None:
         raise ValueError(f"the chain has no stationary law in this set, so there is no posterior; {task.remedy}")
+    if isinstance(problem, SolvedProblem):
+        named, log_weights = problem.solved_posterior(task.observed, task.constraint, task.key)
+        return _weighted(named, log_weights)
     with jax.core.eval_context():
         job = task.job()
         if job.shape:
@@ -91,12 +94,16 @@ def posterior(problem: Problem, data: Any, constraint: Constraint | None = None,
     theta = jax.tree.map(lambda leaf: leaf.astype(float), theta).in_frame(task.observed.frame.inverse())
     if task.observed.order is not None:
         theta = theta._replace(loc=theta.loc[np.argsort(task.observed.order)])
+    return _weighted(problem.pair.alternative.parameters(theta), log_weights)
+
+
+def _weighted(named: dict[str, np.ndarray], log_weights: np.ndarray) -> Posterior:
     weights = np.exp(log_weights.astype(float) - log_weights.max())
     if not weights.sum() ** 2 / (weights**2).sum() >= quality.LEAST_ESS:
         warn(
             "the posterior is unreliable: a few draws carry it; try a box nearer to the data", quality.UnreliableWarning
         )
-    return Posterior(problem.pair.alternative.parameters(theta), weights / weights.sum())
+    return Posterior(named, weights / weights.sum())
 
 
 def _prior(run: Run, rows: Rows) -> PyTree:

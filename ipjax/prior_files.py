@@ -8,14 +8,15 @@ import jax
 import numpy as np
 
 from ipjax import problems, storage
-from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained
-from ipjax.estimators.compiled import Form, Setting
+from ipjax.constraints import Box, SpreadBox, Unconstrained
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem
 from ipjax.estimators.method import Method
 from ipjax.estimators.row import Bulk, Kernel
-from ipjax.estimators.simulation import Simulation, Store
-from ipjax.models.problem import Problem
 from ipjax.numerics.packing import pack
 from ipjax.options import Options, key_data
+from ipjax.run.compiled import Form, Setting
+from ipjax.run.simulation import Simulation, Store
 
 _KIND = "priors"
 _METHOD = "estimator", "replicates", "lanes", "refinement"

@@ -10,17 +10,17 @@ import numpy as np
 
 from ipjax import inference, prior_files, quality
 from ipjax.announcements import announce, warn
-from ipjax.constraints import Constraint, Frame
-from ipjax.estimators import adaptive, budget, draws
-from ipjax.estimators import job as jobs
-from ipjax.estimators.groups import Run
-from ipjax.estimators.simulation import Simulation, Stage, Store
-from ipjax.models.problem import Problem, as_problem
+from ipjax.core.constraint import Constraint, Frame
+from ipjax.core.problem import Problem, as_problem
 from ipjax.numerics.packing import as_rows, take
 from ipjax.numerics.tracing import as_finite, is_traced, whole_number
 from ipjax.options import Options, key_data
 from ipjax.progress import Progress
 from ipjax.results import Result
+from ipjax.run import adaptive, budget, draws
+from ipjax.run import job as jobs
+from ipjax.run.groups import Run
+from ipjax.run.simulation import Simulation, Stage, Store
 from ipjax.wording import table_of
 
 MOST_SETS = 1024

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ipjax import quality
-from ipjax.constraints import Box, Constraint
+from ipjax.core.constraint import Constraint
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
@@ -91,7 +91,7 @@ class Result(Module):
         """Every number that belongs to a row."""
         numbers = {"log_bf10": self.log_bf10, "se": self.se, "prob_null": self.prob_null(), "reliable": self.reliable}
         columns = {
-            **vars(self.constraint),
+            **self.constraint.columns(),
             "n": self.n,
             **numbers,
             **self.diagnostics._asdict(),
@@ -125,7 +125,7 @@ class Result(Module):
             raise ValueError(f"dims must be {len(self.shape)} distinct names, for a batch of shape {self.shape}")
         columns, names = self.columns(), [f"dim_{axis}" for axis in range(len(self.shape))]
         coordinates = {}
-        for name in vars(self.constraint):
+        for name in self.constraint.columns():
             varying = [axis for axis in range(len(names)) if np.diff(columns[name], axis=axis).any()]
             if len(varying) == 1 and (dims or names[varying[0]].startswith("dim_")):
                 names[varying[0]] = name
@@ -163,9 +163,9 @@ class Result(Module):
         ]
 
     def provenance(self) -> list[tuple[str, str]]:
-        box = [
-            ("Box" if isinstance(self.constraint, Box) else "Constraint", str(self.constraint).removeprefix("box of "))
-        ]
+        name = self.constraint.name
+        label = name.capitalize() if self.constraint.bounded else "Constraint"
+        box = [(label, str(self.constraint).removeprefix(f"{name} of "))]
         if self.shape:
             return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
         effort, checks = self.effort, self.diagnostics
@@ -175,7 +175,7 @@ class Result(Module):
         elif effort.chains:
             method += f", {effort.chains:,.0f} chains of {effort.steps:,.0f} steps"
             figures.append(f"nested R-hat {checks.rhat:.3f}")
-        if self.estimator != "exact":
+        if checks.ess < math.inf:
             figures.append(f"effective sample size {checks.ess:,.0f}, largest weight {checks.tail_weight:.2%}")
         verdict = "yes" + (f" ({', '.join(figures)})" if figures else "")
         return [

@@ -1,7 +1,9 @@
 """Hypotheses, evidence and large numbers in words."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 _STRENGTHS = (100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "weak")
 
@@ -28,6 +30,11 @@ def format_from_log(log_value: float) -> str:
     exponent, fraction = divmod(log_value / math.log(10), 1)
     mantissa, carry = f"{10**fraction:.3e}".split("e")
     return f"{mantissa}e{int(exponent) + int(carry):+03d}"
+
+
+def span_of(values: Any) -> str:
+    low, high = np.min(values), np.max(values)
+    return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
 
 
 def strength(log_bf10: float) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 import ipjax
 from ipjax import Box, Summary, problems, storage
-from ipjax.estimators import compiled
+from ipjax.run import compiled
 from tests.support import DARWIN
 
 PROBLEM = problems.normal_mean(0.0)

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from ipjax import Box, SpreadBox, Summary, Unconstrained, families
-from ipjax.constraints import Frame, Law
+from ipjax.core.constraint import Frame, Law
 
 LAWS = {"normal": stats.norm, "Laplace": stats.laplace, "Cauchy": stats.cauchy, "Gumbel": stats.gumbel_r}
 CENTER, B, FLOOR = 0.5, 2.0, 0.25

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import ipjax
-from ipjax.estimators import compiled
+from ipjax.run import compiled
 
 PROBLEM, DATA = ipjax.problems.normal_mean(0.0), ipjax.Summary(10, 0.4, 1.0)
 

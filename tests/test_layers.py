@@ -6,11 +6,13 @@ import pathlib
 
 LAYERS = [
     "numerics",
-    "families data constraints quality wording results storage",
+    "families data quality wording storage",
+    "core constraints results",
     "models problems",
-    "chain",
     "estimators",
-    "options announcements progress inference prior_files priors posteriors sensitivity design checking comparators",
+    "run",
+    "chain options announcements progress inference prior_files priors posteriors "
+    "sensitivity design checking comparators",
     "everyday tables plots cli __main__",
 ]
 PACKAGE = pathlib.Path(__file__).parents[1] / "ipjax"

@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 import ipjax
 from ipjax import Box, SpreadBox, Summary, families, problems
-from ipjax.estimators import compiled
+from ipjax.run import compiled
 from tests.support import CASES, DARWIN, PLANTS, arguments, assert_agree, assert_within
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipjax.OutsideBoxWarning")

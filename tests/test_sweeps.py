@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import ipjax
 from ipjax import Box, SpreadBox, Summary, problems, sensitivity
-from ipjax.estimators import adaptive
+from ipjax.run import adaptive
 from tests.support import CASES, DARWIN, PLANTS, assert_agree, assert_within
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipjax.OutsideBoxWarning")

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import ipjax
-from ipjax import chain
+from ipjax.core import transition
 from ipjax.models.common_mean import CommonMean
 from ipjax.numerics import noise
 from ipjax.numerics.normal_pairs import normal_pair_apart
@@ -57,8 +57,8 @@ def median_log_scales(name, constraint):
     pair = PROBLEMS[name].pair
 
     def step(theta, key):
-        u = noise.from_key(key, sum(chain.noise_sizes(pair)), theta.scale)
-        theta = chain.transition(pair, constraint, theta, u).theta0
+        u = noise.from_key(key, sum(transition.noise_sizes(pair)), theta.scale)
+        theta = transition.transition(pair, constraint, theta, u).theta0
         return theta, jnp.median(pair.null.coordinates(theta)[1])
 
     with jax.enable_x64():

@@ -5,12 +5,12 @@ import abc
 import jax
 import jax.numpy as jnp
 
-from ipjax.chain import Step, noise_sizes
-from ipjax.constraints import Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Model, Pair
+from ipjax.core.transition import Step, noise_sizes
+from ipjax.core.values import Nodes, Theta
 from ipjax.estimators.row import Bulk, Row, data_of
 from ipjax.estimators.sums import Sums
-from ipjax.models.protocol import Model, Pair
-from ipjax.models.values import Nodes, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module

@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax import chain
-from ipjax.constraints import Constraint
+from ipjax.core import transition
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Pair
+from ipjax.core.values import Theta
 from ipjax.estimators import splitting
 from ipjax.estimators.averages import Average
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Tabulation
-from ipjax.models.protocol import Pair
-from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, PyTree
@@ -102,7 +102,7 @@ def advance(
     The noise depends on the numbers of the replicate and the step alone, not on how the work is divided.
     """
     lanes = state.weight.shape[1]
-    chain_noise = sum(chain.noise_sizes(pair))
+    chain_noise = sum(transition.noise_sizes(pair))
     dimensions = chain_noise + tally.noise_size
 
     def move(state: Ensemble, shift: Array, replicate: Array, kept: Array) -> PyTree:
@@ -112,7 +112,7 @@ def advance(
         if isinstance(tally, Tabulation) and tally.grid.chart.degrees >= splitting.LEANING_DEGREES:
             step, weight = splitting.leaning(pair, constraint, tally.grid, theta0, weight, u, _offset(shift))
         else:
-            step = chain.transition(pair, constraint, theta0, u)
+            step = transition.transition(pair, constraint, theta0, u)
         if isinstance(tally, Relay):
             return step.theta0, weight, *tally.gather(total, paths, step, u, weight * kept)
         return step.theta0, weight, tally.add(total, pair, constraint, step, u, weight * kept), None

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Box
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid
 from ipjax.models.normal import NormalModel
@@ -22,7 +21,7 @@ from ipjax.numerics.tracing import Array
 def serves(kernels: Kernel) -> bool:
     """Outside the box, the null's mean would take these formulas far into the tails, where they have no digits."""
     null, alternative = kernels.pair.null, kernels.pair.alternative
-    plain = type(null) is type(alternative) is NormalModel and type(kernels.constraint) is Box
+    plain = type(null) is type(alternative) is NormalModel and kernels.constraint.interval is not None
     return plain and bool(np.all(abs(null.mean) <= 1))  # type: ignore[attr-defined]
 
 

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-Estimator = Literal["exact", "closed-form", "two-sided", "bridge", "rao-blackwell", "ergodic", "idle"]
-CHAINLESS = "exact", "closed-form"
+Estimator = Literal["solved", "exact", "closed-form", "two-sided", "bridge", "rao-blackwell", "ergodic", "idle"]
+CHAINLESS = "solved", "exact", "closed-form"
 
 
 class Method(NamedTuple):

@@ -8,12 +8,12 @@ to sample is smooth, and mostly a function of θ₀, so a few lattice points int
 
 import jax.numpy as jnp
 
-from ipjax.constraints import Box, Constraint, Law
+from ipjax.core.constraint import Constraint, Law
+from ipjax.core.model import Pair
+from ipjax.core.values import Theta
 from ipjax.estimators.row import Bulk, Meeting, Row
 from ipjax.estimators.table import Table
 from ipjax.models.normal import NormalModel
-from ipjax.models.protocol import Pair
-from ipjax.models.values import Theta
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array
@@ -31,7 +31,7 @@ def noise_sizes(pair: Pair) -> tuple[int, int]:
 
 def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:
     """Roughly where a law's values fall once they are truncated, and their variance."""
-    if not isinstance(constraint, Box):
+    if not constraint.bounded:
         return law.loc, law.scale**2
     loc = jnp.clip(law.loc, constraint.center - constraint.b, constraint.center + constraint.b)
     sd = law.scale / (1 + jnp.abs(law.loc - loc) / law.scale + law.scale / constraint.b)

@@ -18,13 +18,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ipjax.chain import Step
-from ipjax.constraints import Box
+from ipjax.core.model import Model
+from ipjax.core.transition import Step
+from ipjax.core.values import Theta
 from ipjax.estimators.averages import Summing
 from ipjax.estimators.row import data_of
 from ipjax.estimators.sums import LOG_ZERO, Sums
-from ipjax.models.protocol import Model
-from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field
@@ -93,7 +92,7 @@ class Relay(Summing):
     def _sample(self, model: Model, other: Model, paths: Paths, u: Array, design: Array) -> _Samples:
         own = model.restrict(self.row.constraint, paths.theta, design)
         x, log_mass = own.draw(u), own.log_mass
-        if type(self.row.constraint) is Box:
+        if self.row.constraint.interval is not None:
             # A derivative along the paths would grow at every leg. So x keeps its place in the box, and its density
             # carries the derivative instead; a floor would move against the box, so it cannot be treated this way.
             # Nor can the zero of a model without an intercept, unless the box is centred on it.

@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 
-from ipjax.constraints import Box, Constraint, Frame
-from ipjax.models.protocol import Pair
-from ipjax.models.values import Data, Nodes, Sample
+from ipjax.core.constraint import Constraint, Frame
+from ipjax.core.model import Pair
+from ipjax.core.values import Data, Nodes, Sample
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array
 
@@ -14,7 +14,6 @@ Direction = Literal["b", "center"]  # of a derivative: in log b, or in the centr
 
 
 def _moved(box: Constraint, direction: Direction, nudge: Array) -> Frame:
-    assert isinstance(box, Box)
     return Frame(box.center, box.b * jnp.exp(nudge)) if direction == "b" else Frame(box.center + nudge * box.b, box.b)
 
 

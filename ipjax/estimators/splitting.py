@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax import chain
-from ipjax.constraints import Box, Constraint
+from ipjax.core import transition
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Chart, Pair
+from ipjax.core.values import Theta
 from ipjax.data import Spread
 from ipjax.estimators.table import Grid
 from ipjax.models.linear import LinearModel
-from ipjax.models.protocol import Chart, Pair
-from ipjax.models.values import Theta
 from ipjax.numerics import splines
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array, is_traced, namespace
@@ -39,7 +39,7 @@ def depth_for(chart: Chart, shortfall: Array) -> Array:
 
 def reaches(pair: Pair, constraint: Constraint, spread: Spread) -> bool:
     """Whether splitting finds the data's scale, as far as is known before a trace runs."""
-    if pair.chart is None or not pair.chart.erratic or not isinstance(constraint, Box) or is_traced(constraint, spread):
+    if pair.chart is None or not pair.chart.erratic or not constraint.bounded or is_traced(constraint, spread):
         return True
     shortfall = np.log(np.max(constraint.b) / np.min(spread.rms) / 3**0.5)
     return bool(shortfall * pair.chart.rarity < _ERRATIC_REACH)
@@ -47,7 +47,7 @@ def reaches(pair: Pair, constraint: Constraint, spread: Spread) -> bool:
 
 def leaning(
     pair: Pair, constraint: Constraint, grid: Grid, theta0: Theta, weight: Array, u: Array, offset: Array
-) -> tuple[chain.Step, Array]:
+) -> tuple[transition.Step, Array]:
     """A transition that leans toward a tight training sample when the chain is deep, and the new weights.
 
     With many values a sample is seldom tight, and the deep strata would be filled by a few lucky chains.
@@ -55,7 +55,7 @@ def leaning(
     below_bulk = jax.lax.stop_gradient(grid.bulk - jnp.log(theta0.scale))
     strength = jnp.clip(2 * below_bulk - 1, 0, 1) * (grid.depth > 0) * min(grid.chart.rarity / grid.chart.degrees, 0.45)
     narrower = theta0._replace(scale=once(theta0.scale * jnp.sqrt(1 - strength)))
-    x, design, theta1 = chain.outward(pair, constraint, narrower, u)
+    x, design, theta1 = transition.outward(pair, constraint, narrower, u)
     true, used = (
         pair.null.log_density(x, theta, design) - pair.null.restrict(constraint, theta, design).log_mass
         for theta in (theta0, narrower)
@@ -70,7 +70,7 @@ def leaning(
             lambda: resample(theta1, weight, 0.5 - wildness, grid.depth, offset, by_weight=0.5),
             lambda: (theta1, weight),
         )
-    return chain.Step(theta0, x, design, theta1, *chain.homeward(pair, constraint, theta1, u)), weight
+    return transition.Step(theta0, x, design, theta1, *transition.homeward(pair, constraint, theta1, u)), weight
 
 
 def resample(

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.core.model import Charted
 from ipjax.estimators import ensemble, transfer, two_sided
 from ipjax.estimators.averages import Average, Bridge, Ergodic, Idle, RaoBlackwell
 from ipjax.estimators.method import Method
@@ -13,7 +14,6 @@ from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel, Row, data_of
 from ipjax.estimators.sums import Sums
 from ipjax.estimators.table import Grid, Table, Tabulation
-from ipjax.models.protocol import Charted
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import replace

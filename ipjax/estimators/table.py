@@ -10,10 +10,10 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax import chain
-from ipjax.constraints import Constraint, Frame
-from ipjax.models.protocol import Chart, Charted, Pair
-from ipjax.models.values import Theta
+from ipjax.core import transition
+from ipjax.core.constraint import Constraint, Frame
+from ipjax.core.model import Chart, Charted, Pair
+from ipjax.core.values import Theta
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import Module, field
@@ -101,7 +101,7 @@ class Tabulation(Module):
         total: Array,
         pair: Pair,
         constraint: Constraint,
-        step: chain.Step,
+        step: transition.Step,
         u: Array,
         weight: Array,
         page: Array = 0,
@@ -109,8 +109,8 @@ class Tabulation(Module):
         """`total` may hold several pages of bins, one after another."""
         assert isinstance(pair.null, Charted)
         grid, (first, spacing) = self.grid, self.grid.bin_layout()
-        x, probe_weight = chain.probe(pair, constraint, step, u)
-        statistic = pair.null.scale_statistic(x, noise.split(u, chain.noise_sizes(pair))[3])
+        x, probe_weight = transition.probe(pair, constraint, step, u)
+        statistic = pair.null.scale_statistic(x, noise.split(u, transition.noise_sizes(pair))[3])
         position = once(jnp.clip((statistic - first) * (1 / spacing), 0, grid.bins - 1.001))
         index, share, weight = (
             position.astype(jnp.int32) + page * grid.bins,

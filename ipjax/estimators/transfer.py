@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax import chain
+from ipjax.core import transition
+from ipjax.core.model import Charted
 from ipjax.estimators import mean_transfer
 from ipjax.estimators.ensemble import BLOCK, Span
 from ipjax.estimators.method import Method
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid, Tabulation
-from ipjax.models.protocol import Charted
 from ipjax.numerics import noise, splines
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array
@@ -64,11 +64,11 @@ def _sampled(kernel: Kernel, grid: Grid, shifts: Array, lanes: int) -> Array:
         u = noise.nested_uniforms(shift, number, lanes, counts.dtype)
         node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
         theta0 = jax.tree.map(once, pair.null.at(0.0, splines.lookup(nodes, node)))
-        parts = noise.split(u[1:], chain.noise_sizes(pair))
+        parts = noise.split(u[1:], transition.noise_sizes(pair))
         if constraint.is_product and not pair.random_design:  # so the values of a sample are exchangeable
             parts[0], parts[2] = noise.in_order(parts[0]), noise.in_order(parts[2])
         u = jnp.concatenate(parts)
-        step = chain.transition(pair, constraint, theta0, u)
+        step = transition.transition(pair, constraint, theta0, u)
         return Tabulation(grid).add(counts, pair, constraint, step, u, 1.0, page=node)
 
     counts = jnp.zeros((len(shifts), grid.knots * grid.bins))
@@ -81,7 +81,7 @@ def advance(method: Method, kernel: Kernel, grid: Grid, key: Array, which: Array
 
     def one_block(block: Array) -> Array:
         if method.table == "sampled":
-            shifts = noise.shifts(key, block, method.replicates, 1 + sum(chain.noise_sizes(kernel.pair)))
+            shifts = noise.shifts(key, block, method.replicates, 1 + sum(transition.noise_sizes(kernel.pair)))
             return _sampled(kernel, grid, shifts[which], method.lanes)
         shifts = noise.shifts(key, block // noise.NESTED, method.replicates, 2)[which]
         u = jax.vmap(lambda shift: noise.nested_uniforms(shift, block, BLOCK * method.lanes, moves.dtype))(shifts)

@@ -10,10 +10,10 @@ alternative seldom gives, such as ones far below the data's scale.
 import jax
 import jax.numpy as jnp
 
+from ipjax.core.model import Charted, Pair
+from ipjax.core.values import Theta
 from ipjax.estimators.row import Bulk, Meeting, Row, data_of
 from ipjax.estimators.table import Table
-from ipjax.models.protocol import Charted, Pair
-from ipjax.models.values import Theta
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.tracing import Array

@@ -7,11 +7,11 @@ ratio for the null. The alternative's is one half-transition away, which `overla
 from types import ModuleType
 
 from ipjax.constraints import Unconstrained
+from ipjax.core.model import Charted, Model, Pair
+from ipjax.core.values import Nodes, Theta
 from ipjax.estimators import overlap, two_proposals
 from ipjax.estimators.row import Bulk, Meeting, Row, data_of
 from ipjax.estimators.table import Table
-from ipjax.models.protocol import Charted, Model, Pair
-from ipjax.models.values import Nodes, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from ipjax import inference
-from ipjax.constraints import Constraint
+from ipjax.core.constraint import Constraint
 from ipjax.data import Summary, as_summary, is_constant
 from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison

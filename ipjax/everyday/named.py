@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ipjax import problems
+from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.everyday import samples as read
 from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
-from ipjax.models.problem import Problem
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import as_finite, is_traced
 from ipjax.wording import Wording, literal

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from ipjax import inference, posteriors
+from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.everyday.samples import Samples, as_data
-from ipjax.models.problem import Problem
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array
 from ipjax.results import Result

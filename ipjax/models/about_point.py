@@ -6,10 +6,10 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-from ipjax.constraints import Frame
+from ipjax.core.constraint import Frame
+from ipjax.core.values import Data, Theta
 from ipjax.families import Cauchy, Gumbel, Laplace, LogExponential, Normal
 from ipjax.models.location_scale import LocationScaleModel
-from ipjax.models.values import Data, Theta
 from ipjax.numerics import quadrature, special
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array

@@ -10,10 +10,10 @@ import math
 import jax
 import jax.numpy as jnp
 
-from ipjax.constraints import Box, Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Chart, Charted, Model
+from ipjax.core.values import Theta
 from ipjax.models.location_scale import LocationScaleModel, apart
-from ipjax.models.protocol import Chart, Charted, Model
-from ipjax.models.values import Theta
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array, namespace, with_slope_of
@@ -53,7 +53,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
 
     def _about_location(self, source: Model, theta: Theta, box: Constraint) -> tuple[Array, Array, Array] | None:
         """The source's location and the box's edges, measured from this model's location."""
-        if not isinstance(source, LocationScaleModel) or type(box) is not Box:
+        if not isinstance(source, LocationScaleModel) or box.interval is None:
             return None
         return theta.loc - self.loc, box.center - box.b - self.loc, box.center + box.b - self.loc
 

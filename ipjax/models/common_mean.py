@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erfc
 
-from ipjax.constraints import Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.values import Data, Nodes, Theta
 from ipjax.models.gamma_scale import DataScale
 from ipjax.models.two_variances import SCALE, FreeGroups, halves
-from ipjax.models.values import Data, Nodes, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.roots import increasing_root

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Constraint, Frame, Law
+from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.model import Chart, Charted, closed_form_fit
+from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Exponential
 from ipjax.models.gamma_scale import DataScale, GammaScale
-from ipjax.models.protocol import Chart, Charted, closed_form_fit
-from ipjax.models.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, namespace
 

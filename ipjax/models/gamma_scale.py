@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from ipjax.constraints import Frame
+from ipjax.core.constraint import Frame
 from ipjax.numerics import noise, quadrature, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module, field, replace

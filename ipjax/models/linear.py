@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Constraint, Frame, Law
+from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.model import Chart
+from ipjax.core.values import Data, Nodes, Observed, Theta
 from ipjax.families import Normal
 from ipjax.models.design_matrix import DesignMatrix
 from ipjax.models.normal import LeastSquares, NormalModel, above_rounding
-from ipjax.models.protocol import Chart
 from ipjax.models.training_sets import TrainingSets
-from ipjax.models.values import Data, Nodes, Observed, Theta
 from ipjax.numerics import least_squares, noise
 from ipjax.numerics.lanes import dot, once, row_sum
 from ipjax.numerics.modules import field

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Frame, Law
+from ipjax.core.constraint import Frame, Law
+from ipjax.core.values import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Tails, Theta
 from ipjax.families import Family
 from ipjax.models.numerical_posterior import NumericalPosterior
-from ipjax.models.values import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Tails, Theta
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Box, Constraint, Frame, Law
+from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.model import Chart, Charted, closed_form_fit
+from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
 from ipjax.models.gamma_scale import DataScale, GammaScale
-from ipjax.models.protocol import Chart, Charted, closed_form_fit
-from ipjax.models.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
@@ -82,9 +82,9 @@ class NormalModel(Charted):
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
         general = super().restrict(constraint, theta, design)
-        if self.groups or type(constraint) is not Box:
+        if self.groups or constraint.interval is None:
             return general
-        low, high = constraint.center - constraint.b, constraint.center + constraint.b
+        low, high = constraint.interval
         return general._replace(draw=lambda u: normal_draw_about(self.mean, theta.scale, low, high, u))
 
     def training_fit(self, x: Array, design: Array) -> LeastSquares:
@@ -236,7 +236,7 @@ class NormalModel(Charted):
 
     def pull(self, means: Array, counts: Array, toward: Constraint) -> tuple[Array, Array]:
         """How a training sample in a box that misses the data would move the means and the sum of squares."""
-        if not isinstance(toward, Box):
+        if not toward.bounded:
             return jnp.zeros_like(means), 0.0
         gap = jnp.clip(means, toward.center - toward.b, toward.center + toward.b) - means
         added = self.size / len(means)

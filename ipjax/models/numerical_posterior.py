@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Constraint
-from ipjax.models.protocol import Model
-from ipjax.models.values import Data, Fit, Nodes, Sample, Theta
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Model
+from ipjax.core.values import Data, Fit, Nodes, Sample, Theta
 from ipjax.numerics import quadrature, splines
 from ipjax.numerics.packing import in_chunks
 from ipjax.numerics.tracing import Array, is_traced

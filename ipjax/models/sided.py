@@ -5,9 +5,9 @@ import math
 import jax
 import jax.numpy as jnp
 
-from ipjax.constraints import Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.values import Data, Nodes, Theta
 from ipjax.models.normal import NormalModel
-from ipjax.models.values import Data, Nodes, Theta
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field

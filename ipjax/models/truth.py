@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipjax.core.model import Model
+from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.linear import ResponseModel
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Model
 from ipjax.models.sided import SidedNormalModel
 from ipjax.numerics.tracing import precisely
 

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 
 from ipjax import data as checked
-from ipjax.constraints import Constraint, Frame, Law, SpreadBox
+from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.model import Model, closed_form_fit
+from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.models.normal import NormalModel
-from ipjax.models.protocol import Model, closed_form_fit
-from ipjax.models.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.normal_pairs import normal_pair_apart
@@ -75,8 +75,8 @@ class FreeGroups(Model):
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
         law = self._law(theta)
-        if isinstance(constraint, SpreadBox):
-            both = normal_pair_apart(law.loc[0], law.scale, constraint.center, constraint.b, constraint.floor)
+        if (floor := constraint.least_spread) is not None:
+            both = normal_pair_apart(law.loc[0], law.scale, constraint.center, constraint.b, floor)
         else:
             both = constraint.restrict(law)
 

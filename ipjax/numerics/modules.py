@@ -27,10 +27,13 @@ def replace(module: _M, **fields: Any) -> _M:
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 class Module(abc.ABC):  # noqa: B024
+    _writes_init = False
+
     def __init_subclass__(cls) -> None:
         own_repr = next(base for base in cls.__mro__ if "__repr__" in vars(base))
         generated = own_repr is object or hasattr(vars(own_repr)["__repr__"], "__wrapped__")
-        dataclasses.dataclass(cls, eq=False, repr=generated, init="__init__" not in vars(cls))
+        cls._writes_init = cls._writes_init or "__init__" in vars(cls)  # a written one is inherited, with its checks
+        dataclasses.dataclass(cls, eq=False, repr=generated, init=not cls._writes_init)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         static = [one.name for one in fields if one.metadata.get("static")]
         dynamic = [one.name for one in fields if one.name not in static]

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ipjax import families
+from ipjax.core.model import Pair
+from ipjax.core.problem import Problem
 from ipjax.families import Family, Lifetime, as_family
 from ipjax.models.about_point import AboutPoint
 from ipjax.models.location_scale import LocationScaleModel
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Pair
 from ipjax.numerics.tracing import Array, as_finite
 from ipjax.problems.recipes import built_in
 from ipjax.wording import Wording

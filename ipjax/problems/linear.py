@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ipjax.core.model import Pair
+from ipjax.core.problem import Problem
 from ipjax.models.design_matrix import DesignMatrix, design_matrix
 from ipjax.models.linear import Designs, LinearModel
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Pair
 from ipjax.wording import Wording, literal
 
 

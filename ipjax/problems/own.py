@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Box, Constraint
+from ipjax.constraints import Box
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Pair
+from ipjax.core.problem import Problem
+from ipjax.core.values import Observed
 from ipjax.models.own.base import OwnModel
 from ipjax.models.own.functions import FunctionModel
 from ipjax.models.own.standard import StandardModel
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Pair
-from ipjax.models.values import Observed
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, precisely
 from ipjax.wording import Wording, literal

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ipjax import families
+from ipjax.core.model import Pair
+from ipjax.core.problem import Problem
 from ipjax.models.cauchy import CauchyScaleModel
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.gamma_scale import GammaScale
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Pair
 from ipjax.models.sided import SidedNormalModel
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import as_finite

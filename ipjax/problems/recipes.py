@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 from ipjax import families
+from ipjax.core.problem import Problem
 from ipjax.families import Family, Lifetime
-from ipjax.models.problem import Problem
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import as_real
 

@@ -1,11 +1,12 @@
 """Two normal groups whose variances may differ. Both problems go beyond the papers."""
 
-from ipjax.constraints import Constraint, SpreadBox
+from ipjax.constraints import SpreadBox
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Pair
+from ipjax.core.problem import Problem
+from ipjax.core.values import Observed
 from ipjax.models.common_mean import CommonMean
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Pair
 from ipjax.models.two_variances import CommonVariance, FreeGroups
-from ipjax.models.values import Observed
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import namespace
 from ipjax.problems.recipes import built_in

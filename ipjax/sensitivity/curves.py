@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import inference
-from ipjax.constraints import Box, SpreadBox
-from ipjax.models.problem import Problem
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem
 from ipjax.numerics import splines
 from ipjax.numerics.tracing import Array, as_finite, precisely
 from ipjax.options import key_data
@@ -55,26 +55,27 @@ def _pair(bounds: Any, name: str, positive: bool) -> np.ndarray:
     return bounds
 
 
-def box_and_range(problem: Problem, data: Any, b_range: Any, constraint: Box | None) -> tuple[Box, np.ndarray]:
+def box_and_range(
+    problem: Problem, data: Any, b_range: Any, constraint: Constraint | None
+) -> tuple[Constraint, np.ndarray]:
     """The chosen or default box, and the range of b: by default from where it just holds the data to 20 times it."""
     require_box(problem, constraint)
     observed = problem.observe(data)
     box = problem.complete(constraint, observed)
-    assert isinstance(box, Box)
     if box.shape or problem.shape or any(np.ndim(part) for part in observed.spread):
         raise ValueError("this needs one data set and one box; for a batch, use derivative or bayes_factor")
     if b_range is not None:
         return box, _pair(b_range, "b_range", positive=True)
-    reach = observed.spread.reach(box.center)
-    floor = 2 * box.floor if isinstance(box, SpreadBox) else 0
+    reach = box.reach(observed.spread)
+    floor = 0 if box.least_spread is None else 2 * box.least_spread
     return box, np.array([min(box.b, max(reach, 0.4 * box.b, floor)), 20 * box.b])
 
 
-def boxes_like(box: Box, b: Array, center: Array = None) -> Box:
+def boxes_like(box: Constraint, b: Array, center: Array = None) -> Constraint:
     return type(box)(**{**vars(box), "b": b, "center": box.center if center is None else center})
 
 
-def _sweep(problem: Problem, data: Any, b_range: Any, constraint: Box | None, keywords: dict) -> Result:
+def _sweep(problem: Problem, data: Any, b_range: Any, constraint: Constraint | None, keywords: dict) -> Result:
     box, bounds = box_and_range(problem, data, b_range, constraint)
     return inference.bayes_factor(
         problem, data, boxes_like(box, np.geomspace(bounds[0], bounds[1], CURVE_POINTS)), **keywords
@@ -83,7 +84,7 @@ def _sweep(problem: Problem, data: Any, b_range: Any, constraint: Box | None, ke
 
 def _meeting(sweep: Result, index: int, level: float, se: float) -> tuple[float, float]:
     """The b between two neighbours at which the curve is at `level`, and its standard error."""
-    log_b, values = np.log(sweep.constraint.b[index : index + 2]), sweep.log_bf10[index : index + 2]  # type: ignore[attr-defined]
+    log_b, values = np.log(sweep.constraint.b[index : index + 2]), sweep.log_bf10[index : index + 2]
     run = (log_b[1] - log_b[0]) / (values[1] - values[0])
     b = math.exp(log_b[0] + (level - values[0]) * run)
     return b, float(b * abs(run) * se)
@@ -106,7 +107,7 @@ def crossings(
     threshold: Any = 3.0,
     b_range: Any = None,
     *,
-    constraint: Box | None = None,
+    constraint: Constraint | None = None,
     **keywords: Any,
 ) -> list[Crossing]:
     """Every b in the range at which BF10 crosses a threshold, or any of several."""
@@ -115,7 +116,7 @@ def crossings(
 
 
 def plateau_of(sweep: Result, tolerance: float) -> Plateau:
-    b, gaps = sweep.constraint.b, sweep.log_bf10 - sweep.log_bf10[-1]  # type: ignore[attr-defined]
+    b, gaps = sweep.constraint.b, sweep.log_bf10 - sweep.log_bf10[-1]
     beyond, start, se = np.flatnonzero(~(np.abs(gaps[:-1]) <= tolerance)), float(b[0]), 0.0
     if len(beyond):
         index = beyond[-1]
@@ -130,7 +131,7 @@ def plateau(
     tolerance: float = 0.01,
     b_range: Any = None,
     *,
-    constraint: Box | None = None,
+    constraint: Constraint | None = None,
     **keywords: Any,
 ) -> Plateau:
     """The b beyond which log BF10 stops changing, to within `tolerance`."""
@@ -167,7 +168,7 @@ def extremes(
     b_range: Any = None,
     center_range: Any = None,
     *,
-    constraint: Box | None = None,
+    constraint: Constraint | None = None,
     **keywords: Any,
 ) -> Extremes:
     """The smallest and largest Bayes factor over a range of half-widths and, optionally, of centres.
@@ -178,7 +179,7 @@ def extremes(
     box, bounds = box_and_range(problem, data, b_range, constraint)
     centers = np.full(2, box.center) if center_range is None else _pair(center_range, "center_range", positive=False)
 
-    def box_at(row: Array, column: Array) -> Box:
+    def box_at(row: Array, column: Array) -> Constraint:
         b = np.clip(bounds[0] * (bounds[1] / bounds[0]) ** (row / (_GRID[0] - 1)), *bounds)
         return boxes_like(box, b, centers[0] + np.ptp(centers) * column / (_GRID[1] - 1))
 

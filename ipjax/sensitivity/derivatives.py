@@ -6,13 +6,13 @@ import numpy as np
 
 from ipjax import inference, quality
 from ipjax.announcements import announce
-from ipjax.constraints import Box, Constraint
-from ipjax.estimators.budget import SLOPE_FACTOR
+from ipjax.core.constraint import Constraint, as_constraint
+from ipjax.core.problem import Problem, as_problem
 from ipjax.estimators.row import Direction
-from ipjax.models.problem import Problem, as_problem
 from ipjax.numerics.tracing import Array
 from ipjax.options import Options
 from ipjax.results import Result
+from ipjax.run.budget import SLOPE_FACTOR
 
 LARGEST_DERIVATIVE_SE = SLOPE_FACTOR * quality.LARGEST_SE
 
@@ -20,7 +20,6 @@ LARGEST_DERIVATIVE_SE = SLOPE_FACTOR * quality.LARGEST_SE
 class _Sloped(Result):
     slope: Array  # in log b, or in the centre measured in half-widths
     slope_se: Array
-    constraint: Box
 
     names: ClassVar[tuple[str, ...]]  # the derivative that `derivative_se` belongs to comes first
     label: ClassVar[str]
@@ -92,7 +91,7 @@ class CenterDerivative(_Sloped):
 
 
 def require_box(problem: Problem, constraint: Constraint | None) -> None:
-    if not (isinstance(constraint, Box) or (constraint is None and as_problem(problem).has_default_box)):
+    if not (as_problem(problem).has_default_box if constraint is None else as_constraint(constraint).bounded):
         raise ValueError("there is no box to vary, because the constraint is Unconstrained(): pass a Box")
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ipjax.constraints import Box
-from ipjax.models.problem import Problem
+from ipjax.core.constraint import Constraint
+from ipjax.core.problem import Problem
 from ipjax.numerics.tracing import whole_number
 from ipjax.options import as_threshold
 from ipjax.sensitivity import curves
@@ -84,7 +84,7 @@ def report(
     *,
     threshold: float = 3.0,
     points: int = curves.CURVE_POINTS,
-    constraint: Box | None = None,
+    constraint: Constraint | None = None,
     **keywords: Any,
 ) -> Report:
     """Sweep b with derivatives, and say whether the conclusion changes. A Bayes factor of `threshold` is evidence."""

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Frame
-from ipjax.models.protocol import Model
-from ipjax.models.values import MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Theta
+from ipjax.core.constraint import Frame
+from ipjax.core.model import Model
+from ipjax.core.values import MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Theta
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, namespace
 

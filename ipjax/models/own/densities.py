@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.constraints import Box, Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.values import Observed, Theta
 from ipjax.models.own.gridded import GriddedModel, Range
-from ipjax.models.values import Observed, Theta
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.modules import field
@@ -56,7 +56,7 @@ class DensityModel(GriddedModel):
         return jnp.round(x) if self.discrete else x
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
-        if type(constraint) is not Box:
+        if constraint.interval is None:
             raise ValueError("a model from a density needs a plain Box")
         values, (low, high) = list(self.values(theta)), self.limits(constraint)
         if self.discrete:
@@ -81,7 +81,7 @@ class DensityModel(GriddedModel):
         return observed._replace(data=checked.spoiled(observed.data, outside | fractional))
 
     def check_set(self, constraint: Constraint) -> None:
-        if isinstance(constraint, Box) and not is_traced(constraint):
+        if constraint.bounded and not is_traced(constraint):
             low = np.maximum(constraint.center - constraint.b, self.bounds.low)
             high = np.minimum(constraint.center + constraint.b, self.bounds.high)
             count = np.floor(high) - np.ceil(low) + 1

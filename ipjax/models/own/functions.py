@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Box, Constraint
+from ipjax.constraints import Box
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import closed_form_fit
+from ipjax.core.values import Data, Fit, Nodes, Theta
 from ipjax.models.own.base import OwnModel
-from ipjax.models.protocol import closed_form_fit
-from ipjax.models.values import Data, Fit, Nodes, Theta
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Box, Constraint
+from ipjax.core.constraint import Constraint
+from ipjax.core.values import Data, Fit, Nodes, Theta
 from ipjax.models import numerical_posterior as numerical
 from ipjax.models.own.base import OwnModel
-from ipjax.models.values import Data, Fit, Nodes, Theta
 from ipjax.numerics import inversion, special
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field, replace
@@ -102,7 +102,7 @@ class GriddedModel(OwnModel):
 
     def limits(self, constraint: Constraint) -> tuple[Array, Array]:
         """Of the observations that the constraint and the model both allow."""
-        center, b = (constraint.center, constraint.b) if isinstance(constraint, Box) else (0.0, 1.0)
+        center, b = (constraint.center, constraint.b) if constraint.bounded else (0.0, 1.0)
         return jnp.maximum(center - b, self.support.low), jnp.minimum(center + b, self.support.high)
 
     def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.constraints import Law
+from ipjax.core.constraint import Law
+from ipjax.core.values import Data, Fit, Observed, Theta
 from ipjax.families import Family, Lifetime, as_family
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.own.gridded import GriddedModel, Range
-from ipjax.models.values import Data, Fit, Observed, Theta
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.modules import field

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 
 from ipjax.data import refuse
-from ipjax.estimators.job import Job
 from ipjax.estimators.method import Estimator
 from ipjax.numerics.tracing import Array, namespace
+from ipjax.run.job import Job
 
 WIDEST_BOX = {False: 1e30, True: 1e4}  # over the data's scale, for a null with a fixed location and with a free one
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ipjax.estimators import compiled, diagnostics, ensemble, placement
-from ipjax.estimators.compiled import Dual, Form
+from ipjax.estimators import diagnostics, ensemble
 from ipjax.estimators.row import Bulk
 from ipjax.numerics.packing import concatenate, take
 from ipjax.numerics.tracing import Array, PyTree
+from ipjax.run import compiled, placement
+from ipjax.run.compiled import Dual, Form
 
 _SPAN_TRANSITIONS = 2**23  # between two checkpoints, reports of progress, or chances to interrupt
 

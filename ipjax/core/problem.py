@@ -1,14 +1,16 @@
 """A problem: a pair of models, with the words and defaults that a user meets."""
 
-from typing import Any, Literal
+import abc
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
 
-from ipjax.constraints import Box, Constraint, SpreadBox, Unconstrained, default_half_width
+from ipjax.constraints import Box, Unconstrained
+from ipjax.core.constraint import Constraint, as_constraint, default_half_width
+from ipjax.core.model import Pair
+from ipjax.core.values import Observed
 from ipjax.data import refuse
-from ipjax.models.protocol import Pair
-from ipjax.models.values import Observed
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.wording import Wording
@@ -46,24 +48,23 @@ class Problem(Module):
 
     def remedy(self, constraint: Constraint) -> str | None:
         """Which constraint would make the chain settle, if this one does not."""
-        if self.needs == "spread" and not isinstance(constraint, SpreadBox):
+        if self.needs == "spread" and constraint.least_spread is None:
             return "its scale wanders toward zero unless the spread has a floor: use SpreadBox(b, floor)"
-        if self.needs == "box" and not isinstance(constraint, Box):
+        if self.needs == "box" and not constraint.bounded:
             return "hold the training samples in a Box(b)"
         return None
 
     def jumps(self, constraint: Constraint, observed: Observed) -> str | None:
         """Why the chain's draws cannot be differentiated, if they cannot."""
-        if isinstance(constraint, SpreadBox) and self.pair.null.size == 1:
-            return "a draw jumps across the gap in a SpreadBox; the closed form, where there is one, has a derivative"
-        return None
+        rescales = self.unit is None and self.pair.standardised
+        if rescales and self.center is not None and constraint.center is not self.center:
+            rescales = not is_traced(self.center, constraint.center) and bool(np.all(self.center == constraint.center))
+        return constraint.why_not_smooth(self.pair.null.size, rescales)
 
     def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
         """The constraint to use, with its defaults filled in."""
-        if constraint is not None and not isinstance(constraint, Constraint):
-            raise TypeError(f"the constraint must be a Box, a SpreadBox or Unconstrained(), not {constraint!r}")
         center = self.center if self.center is not None else observed.spread.mean if observed else np.float64(0)
-        if isinstance(constraint, Box) and constraint.center is None:
+        if constraint is not None and as_constraint(constraint).bounded and constraint.center is None:
             return replace(constraint, center=center)
         if constraint is not None:
             return constraint
@@ -75,10 +76,33 @@ class Problem(Module):
         return replace(_ANY_BOX, b=default_half_width(observed.spread, center), center=center)
 
 
+class Solution(NamedTuple):
+    """Arrays of the batch's shape. The errors are those of the quadrature."""
+
+    log_bf10: Array
+    error: Array
+    slope: Array | None = None  # d log BF10 / d log b
+    slope_error: Array | None = None
+
+
+class SolvedProblem(Problem):
+    """A problem that solves its own integral equations, so that by default no chain is run."""
+
+    @abc.abstractmethod
+    def solve(self, observed: Observed, constraint: Constraint, tolerance: float, slope: bool) -> Solution:
+        """Aim at an error of `tolerance`. Concrete input gives NumPy float64; traced input must be differentiable."""
+
+    @abc.abstractmethod
+    def solved_posterior(
+        self, observed: Observed, constraint: Constraint, key: Array
+    ) -> tuple[dict[str, Array], Array]:
+        """For one data set: the alternative's parameters by name and their log weights, each (replicates, points)."""
+
+
 def as_problem(problem: Any) -> Problem:
     if not isinstance(problem, Problem):
         raise TypeError(f"the problem must be one like ipjax.problems.normal_mean(0.0), not {problem!r}")
     return problem
 
 
-_ANY_BOX = Box(1.0)
+_ANY_BOX = Box(1.0, None)

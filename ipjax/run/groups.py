@@ -7,18 +7,19 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ipjax.constraints import Frame
-from ipjax.estimators import budget, compiled, diagnostics, placement
-from ipjax.estimators.budget import Goal, Schedule
-from ipjax.estimators.compiled import Form, Setting
+from ipjax.core.constraint import Frame
+from ipjax.estimators import diagnostics
 from ipjax.estimators.diagnostics import Outcome
 from ipjax.estimators.method import CHAINLESS, Method
 from ipjax.estimators.row import Bulk, Direction, Kernel, Row
-from ipjax.estimators.simulation import Simulation, Stage, Store, digest
 from ipjax.estimators.stages import AVERAGES
 from ipjax.estimators.sums import Sums
 from ipjax.numerics.packing import Layout, pack, take
 from ipjax.numerics.tracing import Array
+from ipjax.run import budget, compiled, placement
+from ipjax.run.budget import Goal, Schedule
+from ipjax.run.compiled import Form, Setting
+from ipjax.run.simulation import Simulation, Stage, Store, digest
 
 _PIECES = 4  # of a lone row's integration, for threads to share
 

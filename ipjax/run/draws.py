@@ -3,17 +3,18 @@
 import jax
 import numpy as np
 
-from ipjax import chain
-from ipjax.estimators import placement, two_sided
+from ipjax.core import transition
+from ipjax.core.values import Theta
+from ipjax.estimators import two_sided
 from ipjax.estimators.averages import Bridge
-from ipjax.estimators.compiled import Form
 from ipjax.estimators.method import CHAINLESS
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Bulk, Kernel
-from ipjax.models.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, PyTree
+from ipjax.run import placement
+from ipjax.run.compiled import Form
 
 _FIRST_COUNTER = np.uint32(2**30)  # apart from the noise of the chain and of the integration
 _POSTERIOR_POINTS = 2048
@@ -23,11 +24,11 @@ _POSTERIOR_STEPS = 32
 def _walk(kernel: Kernel, key: Array, theta0: Theta, counters: Array, spare: int, record: PyTree) -> PyTree:
     """`record(step, u)` after each row of counters, with axes (rows, replicates, ...)."""
     replicates, lanes = theta0.scale.shape
-    dimensions = sum(chain.noise_sizes(kernel.pair)) + spare
+    dimensions = sum(transition.noise_sizes(kernel.pair)) + spare
 
     def move(theta0: Theta, shift: Array) -> tuple[Theta, PyTree]:
         u = noise.uniforms(shift, lanes, theta0.scale.dtype)
-        step = chain.transition(*kernel, theta0, u)
+        step = transition.transition(*kernel, theta0, u)
         return step.theta0, record(step, u)
 
     def one(theta0: Theta, counter: Array) -> tuple[Theta, PyTree]:

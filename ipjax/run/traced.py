@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.estimators import budget, diagnostics, ensemble, stages
+from ipjax.estimators import diagnostics, ensemble, stages
 from ipjax.estimators.diagnostics import Outcome
 from ipjax.estimators.method import Method
 from ipjax.estimators.row import Bulk, Direction, Kernel, Row
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, PyTree
+from ipjax.run import budget
 
 _ROWS_AT_ONCE = 8  # on an accelerator; a CPU is fastest with one
 

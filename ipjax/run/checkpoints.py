@@ -12,11 +12,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ipjax import storage
-from ipjax.estimators import placement
-from ipjax.estimators.compiled import Dual
-from ipjax.estimators.groups import Run
-from ipjax.estimators.simulation import Simulation, Stage, Store, digest
 from ipjax.numerics.tracing import PyTree
+from ipjax.run import placement
+from ipjax.run.compiled import Dual
+from ipjax.run.groups import Run
+from ipjax.run.simulation import Simulation, Stage, Store, digest
 
 _KIND = "checkpoint"
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ipjax.estimators import ensemble, placement, stages
+from ipjax.estimators import ensemble, stages
 from ipjax.estimators.method import Method
 from ipjax.estimators.row import Bulk, Direction, Kernel, Row
 from ipjax.numerics.packing import Layout
 from ipjax.numerics.tracing import Array, PyTree
+from ipjax.run import placement
 
 Dual = tuple[PyTree, PyTree | None]
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from ipjax.constraints import Constraint, Frame, Law
-from ipjax.models.values import Data, Fit, Nodes, Observed, Tails, Theta
+from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.values import Data, Fit, Nodes, Observed, Tails, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import in_chunks

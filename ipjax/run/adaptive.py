@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ipjax import quality
-from ipjax.estimators import budget
-from ipjax.estimators.budget import Schedule
+from ipjax.core.model import Pair
 from ipjax.estimators.diagnostics import Outcome
 from ipjax.estimators.ensemble import BLOCK
-from ipjax.estimators.groups import Group, Rows, Run
 from ipjax.estimators.row import Bulk, Kernel
-from ipjax.estimators.simulation import Simulation, Stage
 from ipjax.estimators.stages import AVERAGES
-from ipjax.models.protocol import Pair
 from ipjax.numerics.packing import concatenate, take
+from ipjax.run import budget
+from ipjax.run.budget import Schedule
+from ipjax.run.groups import Group, Rows, Run
+from ipjax.run.simulation import Simulation, Stage
 
 _GROUP = 256  # rows that share one schedule
 _MARGIN = 0.85  # aim this far below the target's variance, so that one more round usually suffices

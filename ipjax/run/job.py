@@ -6,14 +6,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ipjax.constraints import Box, Constraint, Frame
+from ipjax.core.constraint import Constraint, Frame
+from ipjax.core.model import Charted
+from ipjax.core.problem import Problem
+from ipjax.core.values import Data, Observed
 from ipjax.data import batch_shape, refuse
 from ipjax.estimators import splitting
 from ipjax.estimators.method import Estimator
 from ipjax.estimators.row import Bulk, Kernel, Row
-from ipjax.models.problem import Problem
-from ipjax.models.protocol import Charted
-from ipjax.models.values import Data, Observed
 from ipjax.numerics.packing import as_rows, take
 from ipjax.numerics.tracing import Array, is_traced, namespace
 
@@ -46,7 +46,7 @@ def box_frame(problem: Problem, constraint: Constraint, otherwise: Frame) -> Fra
     """The origin and unit in which the chain runs."""
     if not problem.pair.standardised:
         return Frame(np.float64(0), np.float64(1))
-    if isinstance(constraint, Box):
+    if constraint.bounded:
         return Frame(constraint.center, constraint.b)
     origin = otherwise.origin if problem.center is None else problem.center
     return Frame(origin, otherwise.unit if problem.unit is None else problem.unit)

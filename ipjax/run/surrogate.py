@@ -14,12 +14,12 @@ import jax
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ipjax.estimators import adaptive, budget
 from ipjax.estimators.diagnostics import Estimate, Outcome
-from ipjax.estimators.groups import Rows, Run
 from ipjax.estimators.row import Kernel, Row
 from ipjax.numerics.packing import pack, take
 from ipjax.quality import Diagnostics, spread_se
+from ipjax.run import adaptive, budget
+from ipjax.run.groups import Rows, Run
 
 _LEAST_ROWS = 24
 _LOCATIONS = {"mean", "center", "origin", "means", "loc"}  # every other number of a row is positive

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ipjax.core.model import Pair
 from ipjax.estimators import overlap
 from ipjax.estimators.ensemble import BLOCK, REPLICATES
 from ipjax.estimators.method import CHAINLESS, Estimator, Method
 from ipjax.estimators.stages import AVERAGES, POINTS
 from ipjax.models.normal import NormalModel
-from ipjax.models.protocol import Pair
 from ipjax.numerics.noise import NESTED
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.quality import Effort

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from ipjax.constraints import Constraint
-from ipjax.models.protocol import Pair
-from ipjax.models.values import Theta
+from ipjax.core.constraint import Constraint
+from ipjax.core.model import Pair
+from ipjax.core.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ipjax.constraints import Frame
+from ipjax.core.constraint import Frame
 from ipjax.data import Spread
 from ipjax.numerics.tracing import Array
 

@@ -1,0 +1,40 @@
+"""The box of Cano and Salmerón (2013)."""
+
+from typing import Any
+
+import numpy as np
+
+from ipjax.core.constraint import Constraint, Law, default_half_width
+from ipjax.data import Summary, is_constant, pool, refuse, spread_of, stack_groups
+from ipjax.numerics.tracing import Array
+from ipjax.numerics.truncated import Truncation
+
+
+class Box(Constraint):
+    """[center - b, center + b] in every coordinate.
+
+    Args:
+        b: the half-width. An array is a batch of boxes.
+        center: by default, the problem's own. An array is a batch too.
+
+    >>> print(ipjax.Box(b=[1.0, 2.0], center=0.0))
+    box of half-width b = 1 to 2 about 0
+    """
+
+    name = "box"
+
+    @staticmethod
+    def around(data: Any) -> "Box":
+        """The default rule, about the mean of the data. A list of samples or summaries is read as groups."""
+        grouped = isinstance(data, list | tuple) and any(isinstance(g, Summary) or np.ndim(g) for g in data[:1])
+        spread, _ = pool(stack_groups([spread_of(group) for group in (data if grouped else [data])]))
+        refuse(spread.n < 2, "a box around the data needs at least two observations")
+        refuse(is_constant(spread.rms, abs(spread.mean)), "the data are constant, so a box around them has no width")
+        return Box(default_half_width(spread, spread.mean), spread.mean)
+
+    @property
+    def interval(self) -> tuple[Array, Array] | None:
+        return self.center - self.b, self.center + self.b
+
+    def restrict(self, law: Law) -> Truncation:
+        return law.between(self.center - self.b, self.center + self.b)

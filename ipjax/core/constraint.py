@@ -1,0 +1,155 @@
+"""What the chain and the estimators ask of the set that holds the imaginary training samples."""
+
+import abc
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ipjax.data import Spread, batch_shape
+from ipjax.families import Family, as_family
+from ipjax.numerics import noise
+from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.modules import Module, replace
+from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
+from ipjax.numerics.truncated import Truncation
+from ipjax.wording import span_of
+
+
+class Law(NamedTuple):
+    """The law of a training sample: `size` independent values, loc + scale * z, with z from a family."""
+
+    family: Family
+    size: int
+    loc: Array  # (size, lanes), or (1, lanes) where all are equal
+    scale: Array  # (lanes,)
+
+    def log_density(self, x: Array) -> Array:
+        return row_sum(self.family.log_density((x - self.loc) / self.scale)) - self.size * jnp.log(self.scale)
+
+    def between(self, low: Array, high: Array) -> Truncation:
+        """Every value truncated to one interval, accurately for any location and scale."""
+        draw, log_mass = self.family.truncated(self.loc, self.scale, low, high)
+        return Truncation(lambda u: once(draw(u)), row_sum(log_mass) * (self.size // log_mass.shape[0]))
+
+
+class Frame(NamedTuple):
+    """A change of origin and unit. The very arrays that define it become the constants 0 and 1, even in a trace."""
+
+    origin: Array
+    unit: Array
+
+    def location(self, value: Array) -> Array:
+        if value is self.origin:
+            return np.float64(0)
+        offset = value - self.origin
+        return offset / self.unit if is_traced(offset) or np.any(offset) else np.float64(0)
+
+    def inverse(self) -> "Frame":
+        """The frame that this one is given in, as seen from this one."""
+        return Frame(-self.origin / self.unit, 1 / self.unit)
+
+    def length(self, value: Array) -> Array:
+        return np.float64(1) if value is self.unit else value / self.unit
+
+
+class Constraint(Module):
+    """A set that holds the training samples: a shape, scaled by `b` about a centre.
+
+    Args:
+        b: the half-width. Every sample in the set is within about `b` of the centre. An array is a batch of sets.
+        center: by default, the problem's own. An array is a batch too.
+
+    A new shape subclasses this and writes `restrict`. The other members say what more it can do, and the models and
+    estimators ask those, never its class.
+
+    >>> class Cube(ipjax.Constraint):
+    ...     def restrict(self, law):
+    ...         return law.between(self.center - self.b, self.center + self.b)
+    >>> print(Cube(3.0, center=1.0))
+    set of half-width b = 3 about 1
+    """
+
+    b: Array  # None for the whole space
+    center: Array  # None until the problem fills in its default
+
+    name: ClassVar[str] = "set"
+    has_mass: ClassVar[bool] = True  # `restrict` gives log P(θ), which the two-sided and bridge estimators need
+
+    def __init__(self, b: Any, center: Any = None) -> None:
+        self.b = as_finite(b, f"the {self.name}'s half-width b", positive=True)
+        self.center = None if center is None else as_finite(center, f"the {self.name}'s center")
+        batch_shape(b=np.shape(self.b), center=np.shape(self.center))
+
+    @abc.abstractmethod
+    def restrict(self, law: Law) -> Truncation:
+        """The law truncated to the set: a map from uniform noise of shape (size, lanes) to samples, and log P(θ)."""
+
+    def in_frame(self, frame: Frame) -> Self:
+        """The same set in other units. A shape with lengths besides b converts those too."""
+        return replace(self, b=frame.length(self.b), center=frame.location(self.center))
+
+    @property
+    def bounded(self) -> bool:
+        return self.b is not None
+
+    @property
+    def interval(self) -> tuple[Array, Array] | None:
+        """(low, high), if the set is just that interval in every coordinate."""
+        return None
+
+    @property
+    def is_product(self) -> bool:
+        """Whether each value is truncated on its own, and so drawn as the quantile of its own noise."""
+        return not self.bounded or self.interval is not None
+
+    @property
+    def least_spread(self) -> Array | None:
+        """The floor under a sample's spread, if the set has one."""
+        return None
+
+    def why_not_smooth(self, law_size: int, rescales: bool) -> str | None:
+        """Why the draws of `restrict` would give a wrong derivative, if they would.
+
+        Where the problem `rescales`, the chain runs in a set that does not move with b, and only the data do.
+        """
+        return None
+
+    def reach(self, spread: Spread) -> Array:
+        """The least b at which the set holds data with this spread."""
+        return spread.reach(self.center)
+
+    def sample(self, key: Array, family: "str | Family", loc: Any, scale: Any, size: int) -> Array:
+        """`size` values loc + scale * z in this set, drawn safely and differentiably, for a model's `simulate`."""
+        found, scale = as_family(family), jnp.asarray(scale, float).reshape(1)
+        if not isinstance(found, Family):
+            raise ValueError(f"{found} is not a location-scale family")
+        law = Law(found, size, jnp.asarray(loc, float).reshape(-1, 1), scale)
+        return self.restrict(law).draw(noise.from_key(key, size, scale))[:, 0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the batch of sets."""
+        return np.broadcast_shapes(*map(np.shape, jax.tree.leaves(self)))
+
+    def columns(self) -> dict[str, Array]:
+        """The numbers that describe the set, by name."""
+        return {path[0].name: leaf for path, leaf in jax.tree.leaves_with_path(self)}
+
+    def __str__(self) -> str:
+        center = "the default centre" if self.center is None else span_of(self.center)
+        return f"{self.name} of half-width b = {span_of(self.b)} about {center}"
+
+
+def as_constraint(constraint: Any) -> Constraint:
+    if not isinstance(constraint, Constraint):
+        raise TypeError(f"the constraint must be a Box, Unconstrained() or another Constraint, not {constraint!r}")
+    return constraint
+
+
+def default_half_width(spread: Spread, center: Array) -> Array:
+    """Five times the data's root mean square distance from the centre, and at least enough to hold them."""
+    xp = namespace(spread, center)
+    distance = xp.hypot(spread.rms, spread.mean - center) * (spread.n / (spread.n - 1)) ** 0.5
+    return xp.maximum(5 * distance, spread.reach(center))

@@ -1,0 +1,1 @@
+"""Running a batch: one pure function, and around it the host's loop, budgets, checkpoints and devices."""
