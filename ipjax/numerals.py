@@ -1,0 +1,146 @@
+"""Numbers and dates as people write them: 1.234,5 or 15% or ($3.50), and 2024-01-31 or 31/01/2024."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"})
+MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "N.A.", "NAN", "NaT", "null", "None", ".", "-", "–", "—"}
+
+_SPACES = " \u00a0\u2009\u202f"
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY)"
+_NUMERAL = re.compile(
+    rf"""(?P<bracket>\()? (?P<sign>[-+−–])? (?:(?P<before>{_CURRENCY})\s?)?
+    (?(sign)|(?(bracket)|(?:[-+−–]|(?P<inner>\())?))
+    (?P<digits>[.,]?[0-9](?:[0-9.,]|['’{_SPACES}](?=[0-9]{{3}}))*) (?:[eE][-+−]?[0-9]+)?
+    (?(before)|(?:\s?(?P<after>%|{_CURRENCY}))?) (?(bracket)\)) (?(inner)\))""",
+    re.VERBOSE,
+)
+_INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
+_DIGITS_AS_NINES = str.maketrans("012345678", "9" * 9)
+
+
+class Misfit(ValueError):
+    """One of the texts cannot be read. The caller knows where it came from, and says so."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
+
+
+class Quantities(NamedTuple):
+    values: np.ndarray
+    unit: str | None
+
+
+def is_numeral(text: str) -> bool:
+    return bool(_NUMERAL.fullmatch(text) or _INFINITY.fullmatch(text))
+
+
+def _fits(digits: str, decimal: str) -> bool:
+    """Whether this can be the decimal mark. Thousands come in threes or, in India, in twos and a last three."""
+    group = f"[{',' if decimal == '.' else '.'}'’{_SPACES}]"
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+{group}\d{{3}}"
+    return re.fullmatch(rf"(?:{whole})(?:[{decimal}]\d*)?", digits) is not None
+
+
+def _shapes(texts: Sequence[str]) -> dict[str, int]:
+    """Each way in which the texts are written, with its first index. Millions of numbers have only a few."""
+    joined = re.sub(r"0(?<![0-9.,]0)", "\1", "\0".join(texts))  # a leading zero shows that 0,123 has no thousands
+    shapes = joined.translate(_DIGITS_AS_NINES).replace("\1", "0").split("\0")
+    first = dict(zip(reversed(shapes), range(len(shapes) - 1, -1, -1), strict=True))
+    return dict(sorted(first.items(), key=lambda item: item[1]))
+
+
+def _decimal_mark(digits: dict[int, str], decimal: str | None, likely: str | None) -> str:
+    marks = [decimal] if decimal else [".", ","]
+    for index, text in digits.items():
+        fitting = [mark for mark in marks if _fits(text, mark)]
+        if not fitting:
+            raise Misfit(index, f"does not fit the decimal mark {marks[0]!r}; fix it or set --decimal")
+        marks = fitting
+    marked = {index: text for index, text in digits.items() if "," in text or "." in text}
+    if len(marks) == 1 or not marked:
+        return marks[0]
+    index, text = next(iter(marked.items()))
+    mark = "," if "," in text else "."
+    if mark == likely:
+        return mark
+    raise Misfit(index, f"is ambiguous, as {mark!r} may mark decimals or thousands; give --decimal , or --decimal .")
+
+
+def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str | None = ".") -> Quantities:
+    """Read stripped texts as float64, with NaN for a missing value. A percentage keeps its number: 15% is 15.
+
+    Unless it is given, the decimal mark is the one that fits every text. Where both do, as in 1,234 alone, the mark
+    that is written must be the `likely` one. Raises `Misfit` for a text that is no number, or is ambiguous.
+    """
+    if not len(texts):
+        return Quantities(np.empty(0), None)
+    texts = ["" if text in MISSING_NUMBERS else text for text in texts]
+    found = {}
+    for shape, index in _shapes(texts).items():
+        if match := _NUMERAL.fullmatch(shape):
+            found[index] = match
+        elif shape:
+            fault = "is infinite" if _INFINITY.fullmatch(shape) else "is not a number"
+            raise Misfit(index, f"{fault}; correct it or write NA")
+    units = {index: match["before"] or match["after"] for index, match in found.items()}
+    unit = next(filter(None, units.values()), None)
+    for index, other in units.items():
+        # Beside percentages, a bare 0.2 may be 0.2% or 20%.
+        if other != unit and (other or (unit == "%" and found[index][0] != "0")):
+            raise Misfit(index, f"is not in {unit}, as other values are; write them all in one unit")
+    decimal = _decimal_mark({index: match["digits"] for index, match in found.items()}, decimal, likely)
+    joined = "\0".join(texts).replace(unit, "") if unit else "\0".join(texts)
+    dropped = ",.)'’" + _SPACES
+    plain = joined.translate(dict.fromkeys(map(ord, dropped)) | str.maketrans("(−–" + decimal, "---."))
+    values = np.array([text or "nan" for text in plain.replace("--", "-").replace("-+", "-").split("\0")], float)
+    if np.isinf(values).any():
+        raise Misfit(int(np.isinf(values).argmax()), "is infinite; correct it or write NA")
+    return Quantities(values, unit)
+
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""(?: \d{{4}}(?P<mark>[-/.])\d\d?(?P=mark)\d\d? | \d{{4}}-(?:0[1-9]|1[0-2])
+    | (?P<first>\d\d?)(?P<between>[-/.])(?P<second>\d\d?)(?P=between)(?:\d\d){{1,2}}
+    | \d\d?[-\ ]{_MONTH}[-\ ](?:\d\d){{1,2}} | {_MONTH}\ (?:\d\d?,?\ )?\d{{4}} )
+    (?:[T\ ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\ ?[AP]M)?(?:Z|\ UTC|\ ?[-+]\d\d:?\d\d)?)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def is_date(text: str) -> bool:
+    return _DATE.fullmatch(text) is not None
+
+
+def _day_comes_first(texts: Sequence[str]) -> bool:
+    matches = {index: match for index, text in enumerate(texts) if (match := _DATE.fullmatch(text)) and match["first"]}
+    day_first = [index for index, match in matches.items() if int(match["first"]) > 12 or match["between"] == "."]
+    month_first = [index for index, match in matches.items() if int(match["second"]) > 12]
+    if matches and bool(day_first) == bool(month_first):
+        problem = "is ambiguous, as the day or the month may come first; write the dates as YYYY-MM-DD"
+        raise Misfit(min(month_first or matches), problem)
+    return bool(day_first)
+
+
+def read_dates(texts: Sequence[str]) -> np.ndarray:
+    """Read stripped texts as datetime64, with NaT for a missing value. Raises `Misfit`, as `read_numbers` does."""
+    import pandas as pd
+
+    texts = ["" if text in MISSING_NUMBERS else text for text in texts]
+    dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True).tz_localize(None).to_numpy("M8[us]")
+    others = [int(index) for index in np.flatnonzero(np.isnat(dates)) if texts[index]]
+    if others:
+        day_first, dates = _day_comes_first(texts), dates.copy()
+        for index in others:
+            match = _DATE.fullmatch(texts[index])
+            order = day_first and bool(match and match["first"])
+            date = pd.to_datetime(texts[index], format="mixed", dayfirst=order, errors="coerce", utc=True)
+            if not match or date is pd.NaT:
+                raise Misfit(index, "is not a date; correct it or write NA")
+            dates[index] = date.tz_localize(None).to_datetime64()
+    return dates
