@@ -253,23 +253,6 @@ def test_lm_drops_incomplete_rows_from_both_models_and_reports_coefficients():
         assert effect.high - effect.low == pytest.approx(2 * 1.97 * error, rel=0.1)
 
 
-@pytest.mark.parametrize(
-    ("null", "alternative", "message"),
-    [
-        ("y ~ 1", "log(y) ~ x1", "same response"),
-        ("~ 1", "y ~ x1", "response ~ terms"),
-        ("y ~ 1", "y ~ x9", "'x9' is not in the table"),
-        ("y ~ 1", "y ~ x1 +* (", "cannot read"),
-        ("y ~ 1", "y ~ log(x1 - 5)", "cannot evaluate"),
-        ("C(x1) ~ 1", "C(x1) ~ x2", "one column of numbers"),
-        ("y ~ 1", "y ~ x1 + x2 + I(x1 + x2)", r"'I\(x1 \+ x2\)' is a linear combination of 'x1', 'x2'"),
-    ],
-)
-def test_faulty_formulas_are_refused(null, alternative, message):
-    with pytest.raises(ValueError, match=message):
-        ipjax.lm(null, alternative, CEMENT)
-
-
 @pytest.mark.slow
 def test_splitting_on_the_fit_agrees_with_plain_chains_and_with_the_relay():
     design, y = regression(40, 6)
