@@ -15,6 +15,7 @@ from ipjax.core.constraint import Constraint, as_constraint
 from ipjax.core.problem import Problem
 from ipjax.models.own.base import OwnModel
 from ipjax.models.own.gridded import GriddedModel
+from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.options import key_data
@@ -96,6 +97,7 @@ def check_model(model: OwnModel | Problem, box: Constraint, *, key: Any = None) 
 
     It raises `ModelError`, naming each mistake that it finds, and otherwise says what it checked.
     """
+    refuse_forked_process()
     models: dict[str, Any] = {"the model": model}
     center = 0.0
     if isinstance(model, Problem):

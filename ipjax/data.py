@@ -9,6 +9,7 @@ from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array, PyTree, as_finite, as_real, is_traced, namespace
 
 MOST_OBSERVATIONS = 10**12
+_NEGLIGIBLE = 1e-12  # of the spread: it moves no t statistic of 1e12 values by more than 1e-6
 _ROUNDING = 2 * np.finfo(float).eps
 
 
@@ -42,10 +43,25 @@ class Spread(NamedTuple):
     rms: Array  # about the mean, with n
     lowest: Array  # the extremes of raw data; of summaries, the extreme group means
     highest: Array
+    remainder: Array = 0.0  # what rounding took from the mean, which matters for data that sit far from zero
+
+    def mean_from(self, origin: Array) -> Array:
+        """The mean less an origin, with all its digits."""
+        return (self.mean - origin) + self.remainder
+
+    def less(self, shift: Array) -> "Spread":
+        """Of the same values less a number, with no digit lost."""
+        mean = self.mean - shift
+        remainder = _unless_negligible(((self.mean - mean) - shift) + self.remainder, self.rms)
+        return Spread(self.n, mean, self.rms, self.lowest - shift, self.highest - shift, remainder)
 
     def reach(self, center: Array) -> Array:
         """The half-width of the least box about `center` that holds them."""
         return namespace(self, center).maximum(self.highest - center, center - self.lowest)
+
+
+def _unless_negligible(remainder: Array, rms: Array) -> Array:
+    return remainder * (abs(remainder) > _NEGLIGIBLE * rms)
 
 
 def batch_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
@@ -66,7 +82,9 @@ def as_values(data: Any) -> Array:
     if values.shape[-1] == 0:
         raise ValueError("the data are empty: there are no observations")
     if not is_traced(values) and not np.isfinite(values).all():
-        raise ValueError(f"the data hold {'missing values (NaN)' if np.isnan(values).any() else 'infinite values'}")
+        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
+        kind = "missing values (NaN)" if np.isnan(values[index]) else "infinite values"
+        raise ValueError(f"the data hold {kind}, the first at index {index if len(index) > 1 else index[0]}")
     return values
 
 
@@ -81,6 +99,8 @@ def root_mean_square(values: Array, weights: Array = None) -> Array:
 
 def spread_of(data: Any, *, needs_sd: bool = True) -> Spread:
     """One sample, raw or summarised."""
+    if isinstance(data, Spread):
+        return data
     if isinstance(data, Summary):
         if data.sd is None and needs_sd and (is_traced(data.n) or np.any(data.n > 1)):
             raise ValueError("this problem needs the standard deviation: give Summary(n, mean, sd)")
@@ -91,14 +111,16 @@ def spread_of(data: Any, *, needs_sd: bool = True) -> Spread:
     deviations = values - values[..., :1]
     offset = deviations.mean(-1)
     rms = root_mean_square(deviations - offset[..., None])
-    return Spread(np.float64(values.shape[-1]), values[..., 0] + offset, rms, values.min(-1), values.max(-1))
+    mean = values[..., 0] + offset
+    remainder = _unless_negligible(offset - (mean - values[..., 0]), rms)
+    return Spread(np.float64(values.shape[-1]), mean, rms, values.min(-1), values.max(-1), remainder)
 
 
 def as_summary(data: Any) -> Summary:
     if isinstance(data, Summary):
         return data
-    n, mean, rms, _, _ = spread_of(data)
-    return Summary(n, mean, rms * np.sqrt(n / max(n - 1, 1)))
+    spread = spread_of(data)
+    return Summary(spread.n, spread.mean, spread.rms * np.sqrt(spread.n / max(spread.n - 1, 1)))
 
 
 def stack_groups(groups: list[Spread]) -> Spread:
@@ -117,8 +139,8 @@ def pool(groups: Spread) -> tuple[Spread, Array]:
         return Spread(*(field[..., 0] for field in groups)), groups.rms[..., 0]
     n = groups.n.sum(-1)
     shares = groups.n / n[..., None]
-    mean = groups.mean[..., 0] + (shares * (groups.mean - groups.mean[..., :1])).sum(-1)
-    within, between = root_mean_square(groups.rms, shares), root_mean_square(groups.mean - mean[..., None], shares)
+    mean = groups.mean[..., 0] + (shares * groups.mean_from(groups.mean[..., :1])).sum(-1)
+    within, between = root_mean_square(groups.rms, shares), root_mean_square(groups.mean_from(mean[..., None]), shares)
     rms = namespace(groups).hypot(within, between)
     return Spread(n, mean, rms, groups.lowest.min(-1), groups.highest.max(-1)), within
 

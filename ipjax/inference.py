@@ -65,6 +65,8 @@ class Task(NamedTuple):
         goal, key = options.goal()._replace(least_steps=request.least_steps), key_data(options.key)
         observed = problem.observe(request.data)
         constraint = problem.complete(request.constraint, observed)
+        constraint.check(problem.pair.null.size)
+        request = request._replace(problem=problem.as_of_now(observed))
         return Task(request, observed, constraint, options.estimator_for(problem, constraint, observed), goal, key)
 
     @property

@@ -51,11 +51,12 @@ class IntegralPriors:
     """
 
     def __init__(self, problem: Problem, constraint: Constraint | None, options: Options) -> None:
-        self.problem, self.constraint = as_problem(problem), problem.complete(constraint, None)
+        self.problem, self.constraint = as_problem(problem).as_of_now(None), problem.complete(constraint, None)
         self.shape = np.broadcast_shapes(problem.shape, self.constraint.shape)
+        self.constraint.check(problem.pair.null.size)
         self._options, self._store = options, Store(math.inf)
         self._box = jobs.box_frame(problem, self.constraint, Frame(np.float64(0), np.float64(1)))
-        self._kernels = jobs.kernels_for(problem, self.constraint, self._box, self.shape)
+        self._kernels = jobs.kernels_for(self.problem, self.constraint, self._box, self.shape)
         self._count = max((len(leaf) for leaf in jax.tree.leaves(self._kernels)), default=1)
         if self._count > MOST_SETS:
             raise ValueError(f"at most {MOST_SETS} distinct priors can be held, not {self._count}; use bayes_factor")

@@ -32,6 +32,16 @@ def format_from_log(log_value: float) -> str:
     return f"{mantissa}e{int(exponent) + int(carry):+03d}"
 
 
+def in_turn(values: Any) -> str:
+    """One number, or a batch of them, which must not read as an interval."""
+    values = np.ravel(values)
+    if len(values) == 1:
+        return f"{values[0]:.15g}"
+    if len(values) > 4:
+        return f"each of {len(values):,} values in turn ({span_of(values)})"
+    return "in turn " + " and ".join(f"{value:.15g}" for value in values)
+
+
 def span_of(values: Any) -> str:
     low, high = np.min(values), np.max(values)
     return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"

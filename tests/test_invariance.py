@@ -108,3 +108,30 @@ def test_single_calls_lie_on_a_smooth_curve(problem, data_at, box, path):
     assert all(result.reliable for result in results)
     # A fourth difference takes out the curve and leaves a jump. The bound is for independent errors.
     assert np.all(np.abs(np.diff(values, 4)) <= 4 * np.convolve(variances, [1, 16, 36, 16, 1], "valid") ** 0.5)
+
+
+def smls(count):
+    """The pattern of NIST's SmLs07 to SmLs09: nine groups near 1e12, a tenth apart."""
+    return [1e12 + np.array([mean, *[mean - 0.1, mean + 0.1] * count]) for mean in [0.4, *[0.3, 0.5] * 4]]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda groups, origin: ipjax.ttest(groups[0], mu=origin + 0.375),
+        lambda groups, origin: ipjax.ttest(*groups[:2]),
+        lambda groups, origin: ipjax.anova(*groups[:3]),
+        lambda groups, origin: ipjax.bayes_factor(problems.normal_mean_known_variance(origin + 0.375, 0.1), groups[0]),
+        *(
+            pytest.param(test, marks=pytest.mark.slow)
+            for test in (
+                lambda groups, origin: ipjax.anova(*groups, target_se=0.01),
+                lambda groups, origin: ipjax.ttest(*groups[:2], mu=0.07),
+                lambda groups, origin: ipjax.ttest(*groups[:2], equal_var=False, target_se=0.01),
+            )
+        ),
+    ],
+)
+def test_data_far_from_zero_keep_their_digits(test):
+    far, near = test(smls(1000), 1e12), test([group - 1e12 for group in smls(1000)], 0.0)
+    assert abs(far.log_bf10 - near.log_bf10) < 1e-6 + near.se / 4  # the random numbers are shared

@@ -214,3 +214,25 @@ def test_impossible_data_give_no_answer_under_a_trace():
     call = jax.jit(lambda y: ipjax.bayes_factor(problems.exponential_mean(1.0), y, chains=1024, steps=64))
     result = call(np.array([[1.0, 2, 3], [-5, 1, 10]]))
     assert result.reliable.tolist() == [True, False] and np.isnan(result.log_bf10[1])
+
+
+FORKED = """
+import multiprocessing, ipjax
+
+def call(_):
+    return ipjax.ttest([1.0, 2.0, 4.0]).log_bf10
+
+call(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    pool.map_async(call, [0]).get(60)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_forked_worker_fails_at_once_and_names_spawn():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True, timeout=300)
+    assert "RuntimeError" in done.stderr and '"spawn"' in done.stderr.splitlines()[-1]
+
+
+def test_a_batch_of_null_values_is_not_printed_as_an_interval():
+    assert "the mean is in turn -10 and 10" in repr(ipjax.ttest(DARWIN, mu=[-10, 10]))

@@ -116,6 +116,9 @@ class Constraint(Module):
         """
         return None
 
+    def check(self, size: int) -> None:
+        """Refuse training samples of this size, if the set cannot hold them. It is called before any simulation."""
+
     def reach(self, spread: Spread) -> Array:
         """The least b at which the set holds data with this spread."""
         return spread.reach(self.center)
@@ -151,5 +154,5 @@ def as_constraint(constraint: Any) -> Constraint:
 def default_half_width(spread: Spread, center: Array) -> Array:
     """Five times the data's root mean square distance from the centre, and at least enough to hold them."""
     xp = namespace(spread, center)
-    distance = xp.hypot(spread.rms, spread.mean - center) * (spread.n / (spread.n - 1)) ** 0.5
+    distance = xp.hypot(spread.rms, spread.mean_from(center)) * (spread.n / (spread.n - 1)) ** 0.5
     return xp.maximum(5 * distance, spread.reach(center))

@@ -78,6 +78,10 @@ class Model(Module):
         """Where chains begin, from coordinates in the frame of the box."""
         return self.at(loc, log_scale)
 
+    def as_of_now(self, observations: int | None) -> Self:
+        """A model that holds users' functions traces them again, so that no cache takes it for another."""
+        return self
+
     def check_set(self, constraint: Constraint) -> None:
         """Refuse a constraint that the model cannot draw in."""
 
@@ -213,6 +217,10 @@ class Pair(Module):
 
     def in_frame(self, frame: Frame) -> "Pair":
         return replace(self, null=self.null.in_frame(frame), alternative=self.alternative.in_frame(frame))
+
+    def as_of_now(self, observations: int | None) -> "Pair":
+        null, alternative = (model.as_of_now(observations) for model in (self.null, self.alternative))
+        return replace(self, null=null, alternative=alternative)
 
     @property
     def sampler_error(self) -> float:

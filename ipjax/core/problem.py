@@ -1,7 +1,7 @@
 """A problem: a pair of models, with the words and defaults that a user meets."""
 
 import abc
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -10,10 +10,11 @@ from ipjax.constraints import Box, Unconstrained
 from ipjax.core.constraint import Constraint, as_constraint, default_half_width
 from ipjax.core.model import Pair
 from ipjax.core.values import Observed
-from ipjax.data import refuse
+from ipjax.data import refuse, spread_of
+from ipjax.numerics.forks import refuse
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.tracing import Array, is_traced
-from ipjax.wording import Wording
+from ipjax.wording import Wording, in_turn
 
 
 class Problem(Module):
@@ -28,6 +29,7 @@ class Problem(Module):
     has_effect: bool = field(static=True, default=True)  # the hypotheses are about a parameter, not a family
     recipe: tuple[str, tuple] | None = field(static=True, default=None)  # a built-in's name and fixed settings
     arguments: dict[str, Array] | None = None  # and its numbers, so that a file can name it
+    shift: Array | None = None  # for two groups: the null's difference of means, which is taken from the first
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -39,11 +41,19 @@ class Problem(Module):
 
     def observe(self, raw: Any) -> Observed:
         null, alternative = self.pair.null, self.pair.alternative
+        if self.shift is not None:
+            raw = [spread_of(raw[0]).less(self.shift), *raw[1:]]
         return alternative.check(null.check(alternative.observe(raw)))
 
+    def as_of_now(self, observed: Observed | None) -> Self:
+        """See `Model.as_of_now`."""
+        sample = observed and observed.data.sample
+        observations = None if sample is None else sample.values.shape[-1]
+        pair, exact = (one and one.as_of_now(observations) for one in (self.pair, self.exact))
+        return replace(self, pair=pair, exact=exact)
+
     def describe(self) -> Wording:
-        known = self.value is not None and not is_traced(self.value) and not np.ndim(self.value)
-        value = f"{self.value:.15g}" if known else "the null value"
+        value = "the null value" if self.value is None or is_traced(self.value) else in_turn(self.value)
         return Wording(*(text.format(value=value) for text in self.wording))
 
     def remedy(self, constraint: Constraint) -> str | None:
@@ -100,6 +110,8 @@ class SolvedProblem(Problem):
 
 
 def as_problem(problem: Any) -> Problem:
+    """The first step of every call that computes."""
+    refuse_forked_process()
     if not isinstance(problem, Problem):
         raise TypeError(f"the problem must be one like ipjax.problems.normal_mean(0.0), not {problem!r}")
     return problem

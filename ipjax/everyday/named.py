@@ -4,7 +4,6 @@ A sample is a list, an array, a pandas or polars column, a `Summary` where that 
 table `data`. Missing values are dropped, and counted.
 """
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 
 from ipjax import problems
 from ipjax.core.problem import Problem
-from ipjax.data import Summary
 from ipjax.everyday import samples as read
 from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
@@ -101,15 +99,14 @@ def ttest(
 
     problem = problems.two_sample_means(alternative) if equal_var else problems.unequal_variance_means()
     samples = _two_groups(x, y, data, by, order)
-    first, second = samples.groups
     if is_traced(mu) or np.any(mu):
-        first = Summary(first.n, first.mean - mu, first.sd) if isinstance(first, Summary) else first - mu[..., None]
+        problem = replace(problem, shift=mu)
     relation = {"two-sided": "not", "greater": "above", "less": "below"}[alternative]
     wording = problem.wording._replace(null="{gap} is {value}", alternative=f"{{gap}} is {relation} {{value}}")
     problem = _reworded(
         replace(problem, wording=wording, value=mu), "{gap}", "the mean of {} minus that of {}".format(*samples.labels)
     )
-    return Comparison.of(problem, dataclasses.replace(samples, groups=[first, second]), keywords, mu)
+    return Comparison.of(problem, samples, keywords, mu)
 
 
 def anova(

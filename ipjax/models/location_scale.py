@@ -13,6 +13,7 @@ from ipjax.core.values import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Samp
 from ipjax.families import Family
 from ipjax.models.numerical_posterior import NumericalPosterior
 from ipjax.numerics import special
+from ipjax.numerics.fingerprints import retraced
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, is_traced, namespace
@@ -47,6 +48,9 @@ class LocationScaleModel(NumericalPosterior):
     def multimodal(self) -> bool:
         """Heavy tails give each cluster of values its own mode, unless the scale can grow to span them."""
         return self.scale is not None and math.isfinite(self.family.tail_index)
+
+    def as_of_now(self, observations: int | None) -> Self:
+        return retraced(self)
 
     def in_frame(self, frame: Frame) -> Self:
         loc = None if self.loc is None else frame.location(self.loc)
@@ -110,7 +114,8 @@ class LocationScaleModel(NumericalPosterior):
             spread = checked.spread_of(raw, needs_sd=False)
             n, mean = namespace(spread).broadcast_arrays(spread.n, spread.mean)
             counts, zeros = n[..., None], np.zeros((*n.shape, 1))
-            return Observed(Frame(mean[()], self.scale), Data(counts, zeros, Sample(zeros, counts)), spread)
+            sample = Sample(zeros + (spread.remainder / self.scale)[..., None], counts)
+            return Observed(Frame(mean[()], self.scale), Data(counts, zeros, sample), spread)
 
         values = checked.as_values(raw)
         xp, n = namespace(values), values.shape[-1]

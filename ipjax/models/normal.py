@@ -172,7 +172,7 @@ class NormalModel(Charted):
         magnitude = namespace(spread).maximum(abs(spread.lowest), abs(spread.highest))
         where = " within every group" if self.groups > 1 else ""
         checked.refuse(checked.is_constant(within, magnitude), f"the data are constant{where}: they have no variance")
-        means = (groups.mean - spread.mean[..., None]) / within[..., None]
+        means = groups.mean_from(spread.mean[..., None]) / within[..., None]
         data, order = Data(groups.n, means), None
         if self.groups > 1 and self.exchangeable:  # so that the order of the groups cannot change the answer
             order = namespace(data).lexsort((groups.n, means))
@@ -189,11 +189,11 @@ class NormalModel(Charted):
         return list(raw)
 
     def data_fit(self, data: Data) -> LeastSquares:
-        """In the data's frame, the overall mean is 0 and the sum of squares within groups is n."""
+        """In the data's frame, the sum of squares within groups is n."""
         n = data.counts.sum()
         if self.groups > 1:
             return LeastSquares(data.means, data.counts, jnp.zeros_like(n))
-        mean = jnp.zeros_like(n) if self.groups else self.mean
+        mean = (data.counts / n * data.means).sum() if self.groups else self.mean
         return LeastSquares(mean[None], n[None], jnp.log1p((data.counts / n * (data.means - mean) ** 2).sum()))
 
     def scale_given(self, data: Data, extra_squares: Array = 0.0) -> DataScale:

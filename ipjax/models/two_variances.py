@@ -104,7 +104,7 @@ class FreeGroups(Model):
         checked.refuse((groups.n < 2).any(-1), "each group needs at least two observations, to show its variance")
         constant = checked.is_constant(groups.rms, xp.maximum(abs(groups.lowest), abs(groups.highest)))
         checked.refuse(constant.any(-1), "the data are constant within a group: it has no variance")
-        means = xp.concatenate([groups.mean - spread.mean[..., None], groups.rms], -1) / within[..., None]
+        means = xp.concatenate([groups.mean_from(spread.mean[..., None]), groups.rms], -1) / within[..., None]
         return Observed(Frame(spread.mean, within), Data(groups.n, means), spread)
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:

@@ -1,33 +1,91 @@
 """Users' functions as static values that compare by what they compute.
 
-An equal model built again then reuses compiled code, and a checkpoint recognises it in a new process.
+An equal model built again then reuses compiled code, and a checkpoint recognises it in a new process. What a function
+computes is its traced program together with every number that it closes over; no printed form holds them all.
 """
 
+import dataclasses
 import hashlib
 import re
-from collections.abc import Callable
-from typing import Any
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
+from jax.extend.core import Literal
 
+from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import PyTree
+
+_T = TypeVar("_T")
+
+
+def _trace(function: Callable[..., PyTree], arguments: tuple) -> tuple[Any, PyTree]:
+    """A new wrapper keeps JAX from answering with an earlier trace, whose closed-over values may be out of date."""
+    return jax.make_jaxpr(lambda *each: function(*each), return_shape=True)(*arguments)
+
+
+def _as_array(constant: Any) -> np.ndarray:
+    is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(constant) if is_key else constant)
+
+
+def _hidden_parts(program: Any) -> Iterator[bytes]:
+    """What the text of a jaxpr leaves out, at any depth: its constants, and the Python code that it calls back."""
+    for part in program if isinstance(program, tuple | list) else ():
+        yield from _hidden_parts(part)
+    for constant in getattr(program, "consts", ()):
+        yield _as_array(constant).tobytes()
+    if hasattr(program, "eqns"):
+        inputs = [value for equation in program.eqns for value in equation.invars]
+        for value in *inputs, *getattr(program, "jaxpr", program).outvars:
+            if isinstance(value, Literal):
+                yield _as_array(value.val).tobytes()
+        for equation in program.eqns:
+            yield from _hidden_parts(list(equation.params.values()))
+            if equation.primitive.name in ("pure_callback", "io_callback"):
+                yield uuid.uuid4().bytes  # what it computes cannot be known, so it equals nothing else
+
+
+def _in_current_precision(constant: Any) -> Any:
+    if not isinstance(constant, jax.Array) and hasattr(constant, "dtype"):
+        return np.array(constant, jax.dtypes.canonicalize_dtype(float) if constant.dtype.kind == "f" else None)
+    return constant
 
 
 class Fingerprinted:
-    def __init__(self, function: Callable[..., PyTree], name: str, *examples: PyTree) -> None:
+    """`output` is the shape of the result for the `examples`. Each of `others` is one more tuple of arguments."""
+
+    def __init__(
+        self, function: Callable[..., PyTree], name: str, *examples: PyTree, others: tuple[tuple, ...] = ()
+    ) -> None:
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}")
-        self.function = function
+        self.function, self.name, self.examples = function, name, examples
+        hashed = hashlib.sha256()
         try:
             with jax.core.eval_context(), jax.enable_x64():
-                traced = jax.jit(lambda *arguments: function(*arguments)).trace(*examples)
-                text, self.output = traced.lower().as_text(), traced.out_info
+                for arguments in *others, examples:
+                    program, self.output = _trace(function, arguments)
+                    hashed.update(re.sub(r" at \S+", "", str(program)).encode())  # addresses and source files
+                    for part in _hidden_parts(program):
+                        hashed.update(part)
         except Exception as error:
             raise ValueError(f"{name} failed when JAX traced it: {type(error).__name__}: {error}") from error
-        self._digest = hashlib.sha256(re.sub(r"#loc.*", "", text).encode()).hexdigest()[:32]
+        self._digest = hashed.hexdigest()[:32]
+
+    def retraced(self, *others: tuple) -> "Fingerprinted":
+        """As the function stands now, and as it acts on these arguments too."""
+        return Fingerprinted(self.function, self.name, *self.examples, others=others)
 
     def __call__(self, *arguments: PyTree) -> PyTree:
-        return self.function(*arguments)
+        # JAX keeps a NumPy array in the precision in which a living program first saw it, and both precisions are
+        # used here. So the program that lives on gets its own copies.
+        program, output = _trace(self.function, arguments)
+        constants = map(_in_current_precision, program.consts)
+        values = jax.core.eval_jaxpr(program.jaxpr, list(constants), *jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(output), values)
 
     def __repr__(self) -> str:
         return self._digest
@@ -37,6 +95,15 @@ class Fingerprinted:
 
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Fingerprinted) and self._digest == other._digest
+
+
+def retraced(holder: _T) -> _T:
+    """A dataclass with its functions as they stand now: the values that they close over may have changed."""
+    if isinstance(holder, Fingerprinted):
+        return holder.retraced()  # type: ignore[return-value]
+    if not dataclasses.is_dataclass(holder):
+        return holder
+    return replace(holder, **{name: retraced(value) for name, value in vars(holder).items()})
 
 
 def scalar_function(function: Callable[..., PyTree], name: str, *examples: PyTree) -> Fingerprinted:

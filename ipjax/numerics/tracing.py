@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.numerics.forks import refuse_forked_process
+
 Array: TypeAlias = Any  # a NumPy array or scalar, a JAX array or a tracer
 PyTree: TypeAlias = Any
 
@@ -64,6 +66,7 @@ def precisely(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """Call a JAX function in float64 if its arguments are concrete, even inside the caller's trace."""
     if is_traced(arguments):
         return function(*arguments)
+    refuse_forked_process()
     with jax.core.eval_context(), jax.enable_x64():
         return jax.tree.map(np.asarray, function(*arguments))
 

@@ -10,6 +10,7 @@ from ipjax import data as checked
 from ipjax.core.constraint import Frame
 from ipjax.core.model import Model
 from ipjax.core.values import MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Theta
+from ipjax.numerics.fingerprints import retraced
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, namespace
 
@@ -32,6 +33,9 @@ class OwnModel(Model):
 
     def values(self, theta: Theta) -> Array:
         return theta.loc[: len(self.names)]
+
+    def as_of_now(self, observations: int | None) -> Self:
+        return retraced(self)
 
     def in_frame(self, frame: Frame) -> Self:
         return self

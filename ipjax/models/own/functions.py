@@ -14,7 +14,7 @@ from ipjax.core.values import Data, Fit, Nodes, Theta
 from ipjax.models.own.base import OwnModel
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.lanes import once
-from ipjax.numerics.modules import field
+from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, as_finite, whole_number
 from ipjax.numerics.truncated import Truncation
 
@@ -60,6 +60,15 @@ class FunctionModel(OwnModel):
                 f"both models need training samples of one size, but one has {self.size} and the pair {size}"
             )
         return self
+
+    def as_of_now(self, observations: int | None) -> Self:
+        """A function of a sample may read other values at other lengths, as when it slices its covariates."""
+        lengths = {self.size} if observations is None else {self.size, observations, self.size + observations}
+        samples = [jax.ShapeDtypeStruct((length,), float) for length in sorted(lengths)]
+        theta, model = self.likelihood.examples[1], super().as_of_now(observations)
+        likelihood = self.likelihood.retraced(*((y, theta) for y in samples if y.size in (self.size, observations)))
+        marginal = self.marginal and self.marginal.retraced(*((y,) for y in samples))
+        return replace(model, likelihood=likelihood, marginal=marginal)
 
     def _named(self, values: Array) -> dict[str, Array]:
         return dict(zip(self.names, values, strict=False))
