@@ -2,7 +2,7 @@
 
 from ipjax import comparators, families, plots, problems, sensitivity
 from ipjax.checking import ModelError, check_model
-from ipjax.constraints import Box, SpreadBox, Unconstrained
+from ipjax.constraints import Ball, Box, Region, SpreadBox, Unconstrained
 from ipjax.core.constraint import Constraint
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
@@ -27,6 +27,7 @@ from ipjax.quality import OutsideBoxWarning, UnreliableWarning
 from ipjax.results import Result
 
 __all__ = [
+    "Ball",
     "Box",
     "Comparison",
     "Constraint",
@@ -35,6 +36,7 @@ __all__ = [
     "ModelError",
     "OutsideBoxWarning",
     "Posterior",
+    "Region",
     "Result",
     "SpreadBox",
     "Summary",

@@ -88,7 +88,7 @@ class Options:
         if self.estimator not in _CHOICES:
             raise ValueError(f"estimator must be one of {', '.join(_CHOICES)}, not {self.estimator!r}")
         settles = problem.remedy(constraint) is None
-        tabulates = settles and problem.pair.chart is not None and constraint.has_mass
+        tabulates = settles and problem.pair.chart is not None and constraint.has_null_mass
         if self.estimator == "two-sided" and not tabulates:
             raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
         served = [name for name in problem.pair.estimators if constraint.has_mass or name != "bridge"]

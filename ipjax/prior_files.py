@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
 
 from ipjax import problems, storage
-from ipjax.constraints import Box, SpreadBox, Unconstrained
+from ipjax.constraints import Ball, Box, SpreadBox, Unconstrained
 from ipjax.core.constraint import Constraint
 from ipjax.core.problem import Problem
 from ipjax.estimators.method import Method
@@ -20,12 +20,17 @@ from ipjax.run.simulation import Simulation, Store
 
 _KIND = "priors"
 _METHOD = "estimator", "replicates", "lanes", "refinement"
-_CONSTRAINTS = {kind.__name__: kind for kind in (Unconstrained, Box, SpreadBox)}
+_CONSTRAINTS: dict[str, Callable[..., Constraint]] = {
+    kind.__name__: kind for kind in (Unconstrained, Box, SpreadBox, Ball)
+}
 
 
 def write(path: str | os.PathLike, problem: Problem, constraint: Constraint, options: Options, store: Store) -> None:
     if problem.recipe is None or type(constraint) not in _CONSTRAINTS.values():
-        raise ValueError("only priors of built-in problems and constraints can be saved, because a file holds no code")
+        raise ValueError(
+            "only priors of built-in problems and constraints can be saved, because a file holds no code, such as "
+            "a Region's predicate; checkpoint= keeps any simulation"
+        )
     arrays = storage.named_leaves(problem.arguments, "problem") | storage.named_leaves(constraint, "constraint")
     stages = []
     for index, ((name, steps), stage) in enumerate(store.stages.items()):

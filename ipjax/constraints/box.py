@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ipjax.core.constraint import Constraint, Law, default_half_width
-from ipjax.data import Summary, is_constant, pool, refuse, spread_of, stack_groups
-from ipjax.numerics.tracing import Array
+from ipjax.data import Summary, batch_shape, is_constant, pool, refuse, spread_of, stack_groups
+from ipjax.numerics.tracing import Array, as_finite, is_traced
 from ipjax.numerics.truncated import Truncation
 
 
@@ -22,6 +22,19 @@ class Box(Constraint):
     """
 
     name = "box"
+
+    @staticmethod
+    def between(low: Any, high: Any) -> "Box":
+        """[low, high] in every coordinate. Arrays are a batch of boxes.
+
+        >>> print(ipjax.Box.between(-1.0, 5.0))
+        box of half-width b = 3 about 2
+        """
+        low, high = as_finite(low, "the box's low end"), as_finite(high, "the box's high end")
+        batch_shape(low=np.shape(low), high=np.shape(high))
+        if not is_traced(low, high) and np.any(low >= high):
+            raise ValueError("the box's low end must be below its high end")
+        return Box(high / 2 - low / 2, low / 2 + high / 2)
 
     @staticmethod
     def around(data: Any) -> "Box":

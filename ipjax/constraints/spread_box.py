@@ -35,6 +35,9 @@ class SpreadBox(Box):
         if not is_traced(self.b, self.floor) and np.any(self.floor >= self.b):
             raise ValueError("the floor must be smaller than the half-width b")
 
+    def with_values(self, **values: Array) -> Self:
+        return type(self)(**vars(self) | values)
+
     @property
     def interval(self) -> None:
         return None

@@ -1,6 +1,7 @@
 """What the chain and the estimators ask of the set that holds the imaginary training samples."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -12,7 +13,7 @@ from ipjax.families import Family, as_family
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import Module, replace
-from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, as_finite, is_traced, namespace
 from ipjax.numerics.truncated import Truncation
 from ipjax.wording import span_of
 
@@ -32,6 +33,23 @@ class Law(NamedTuple):
         """Every value truncated to one interval, accurately for any location and scale."""
         draw, log_mass = self.family.truncated(self.loc, self.scale, low, high)
         return Truncation(lambda u: once(draw(u)), row_sum(log_mass) * (self.size // log_mass.shape[0]))
+
+
+class SampleKind(NamedTuple):
+    """What a set may need to know of a problem's training samples, to say what it can do."""
+
+    size: int
+    normal: bool  # under both models, the values are independent and normal with one variance
+    fixed_null_location: bool
+
+
+class Sampler(NamedTuple):
+    """A model's draw in a box, from which another set can reject. Its functions may not close over traced values."""
+
+    size: int
+    parameters: PyTree  # each array ends in the axis of lanes
+    draw: Callable[[PyTree, Array, Array, Array], Array]  # from the parameters, the centre, the half-width and noise
+    nearest: Callable[[PyTree, Array], Array]  # to the nearest values that the model can give, or NaN
 
 
 class Frame(NamedTuple):
@@ -75,6 +93,7 @@ class Constraint(Module):
     center: Array  # None until the problem fills in its default
 
     name: ClassVar[str] = "set"
+    measure: ClassVar[str] = "half-width"  # what b is
     has_mass: ClassVar[bool] = True  # `restrict` gives log P(θ), which the two-sided and bridge estimators need
 
     def __init__(self, b: Any, center: Any = None) -> None:
@@ -85,6 +104,28 @@ class Constraint(Module):
     @abc.abstractmethod
     def restrict(self, law: Law) -> Truncation:
         """The law truncated to the set: a map from uniform noise of shape (size, lanes) to samples, and log P(θ)."""
+
+    def suited_to(self, kind: SampleKind) -> Self:
+        """The set as one problem uses it, for a shape whose abilities depend on the training samples."""
+        return self
+
+    @property
+    def has_null_mass(self) -> bool:
+        """Whether the two-sided estimator is served: the null has its log P(θ), and `weighted_draw` works."""
+        return self.has_mass
+
+    def weighted_draw(self, law: Law, u: Array) -> tuple[Array, Array]:
+        """A smooth draw x and its log weight w, such that the mean of exp(w) h(x) is ∫ law(x) h(x) dx over the set."""
+        draw, log_mass = self.restrict(law)
+        return draw(u), log_mass
+
+    def by_rejection(self, sampler: Sampler) -> Truncation | None:
+        """The draw for a model that can truncate only to a box, if the set can reject from one."""
+        return None
+
+    def with_values(self, **values: Array) -> Self:
+        """The same shape with another b, centre or other number."""
+        return replace(self, **{name: as_finite(value, name) for name, value in values.items()})
 
     def in_frame(self, frame: Frame) -> Self:
         """The same set in other units. A shape with lengths besides b converts those too."""
@@ -98,6 +139,10 @@ class Constraint(Module):
     def interval(self) -> tuple[Array, Array] | None:
         """(low, high), if the set is just that interval in every coordinate."""
         return None
+
+    def interval_for(self, size: int) -> tuple[Array, Array] | None:
+        """The same for samples of one size. A single value's ball is an interval too."""
+        return self.interval
 
     @property
     def is_product(self) -> bool:
@@ -142,7 +187,7 @@ class Constraint(Module):
 
     def __str__(self) -> str:
         center = "the default centre" if self.center is None else span_of(self.center)
-        return f"{self.name} of half-width b = {span_of(self.b)} about {center}"
+        return f"{self.name} of {self.measure} b = {span_of(self.b)} about {center}"
 
 
 def as_constraint(constraint: Any) -> Constraint:

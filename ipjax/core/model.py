@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.constraint import Constraint, Frame, Law, SampleKind
 from ipjax.core.values import Data, Fit, Nodes, Observed, Tails, Theta
 from ipjax.numerics import noise
 from ipjax.numerics.modules import Module, field, replace
@@ -43,6 +43,11 @@ class Model(Module):
     def sampler_error(self) -> float:
         """What an approximate `posterior` adds to the error of log BF10."""
         return 0
+
+    @property
+    def has_normal_law(self) -> bool:
+        """Whether `law` is of the normal family, which some sets can truncate exactly."""
+        return False
 
     def law(self, theta: Theta, design: Array) -> Law:
         """The law of a training sample. `design` is uniform noise that picks its layout, where there is a choice.
@@ -225,6 +230,11 @@ class Pair(Module):
     @property
     def sampler_error(self) -> float:
         return math.hypot(self.null.sampler_error, self.alternative.sampler_error)
+
+    @property
+    def sample_kind(self) -> SampleKind:
+        normal = self.null.has_normal_law and self.alternative.has_normal_law
+        return SampleKind(self.null.size, normal, self.chart is not None and not self.chart.located)
 
     def relays(self, estimator: str) -> bool:
         return self.relayed and estimator == "bridge"

@@ -74,10 +74,11 @@ class Problem(Module):
     def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
         """The constraint to use, with its defaults filled in."""
         center = self.center if self.center is not None else observed.spread.mean if observed else np.float64(0)
-        if constraint is not None and as_constraint(constraint).bounded and constraint.center is None:
-            return replace(constraint, center=center)
         if constraint is not None:
-            return constraint
+            constraint = as_constraint(constraint).suited_to(self.pair.sample_kind)
+            return (
+                replace(constraint, center=center) if constraint.bounded and constraint.center is None else constraint
+            )
         if not self.has_default_box:
             return Unconstrained()
         if observed is None:

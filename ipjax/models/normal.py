@@ -54,6 +54,10 @@ class NormalModel(Charted):
         return 1 + self.groups
 
     @property
+    def has_normal_law(self) -> bool:
+        return True
+
+    @property
     def exchangeable(self) -> bool:
         return True
 
@@ -116,9 +120,10 @@ class NormalModel(Charted):
 
     def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
         """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
-        draw, log_mass = constraint.restrict(law)
         if not (self.gap_is_sufficient and constraint.is_product):
-            return log_mass - self.log_marginal(draw(u), design)
+            x, log_weight = constraint.weighted_draw(law, u)
+            return log_weight - self.log_marginal(x, design)
+        draw, log_mass = constraint.restrict(law)
         # With Q the quantile function, the mean gap is the integral of v (Q(½ + v/2) - Q(½ - v/2)) over v in (0, 1).
         v = once(jnp.exp(jnp.log(u[0]) / 3) * (1 - jnp.finfo(u.dtype).eps))
         if self.groups > 1:

@@ -17,6 +17,7 @@ from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array
 
 _LARGEST_LATTICE = 4096  # the search for a generator is quadratic in this
+_GOLDEN = np.uint32(0x9E3779B9)  # 2³² over the golden ratio, the usual step of a counter that is hashed
 NESTED = 16  # blocks of integration points that refine one lattice
 
 
@@ -91,6 +92,28 @@ def from_key(key: Array, dimensions: int, like: Array) -> Array:
     """Independent noise in the open interval, for lanes shaped like `like`."""
     eps = jnp.finfo(like.dtype).eps
     return jax.random.uniform(key, (dimensions, *like.shape), like.dtype, eps / 2, 1)
+
+
+def scrambled(word: Array) -> Array:
+    """MurmurHash3's finaliser."""
+    word = (word ^ (word >> 16)) * np.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * np.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)
+
+
+def seed_of(u: Array) -> Array:
+    """A word for each lane, from its first uniforms, for a draw that needs more noise than it was given."""
+    seed = np.uint32(0)
+    for word in (jax.lax.stop_gradient(u[:3]) * 2.0**31).astype(jnp.uint32):
+        seed = scrambled(seed + word + _GOLDEN)
+    return seed
+
+
+def hashed(seed: Array, counter: Array, dimensions: int, dtype: np.dtype) -> Array:
+    """Further noise of shape (dimensions, lanes), which is fresh for each value of the counter."""
+    first = jnp.asarray(counter, jnp.uint32) * np.uint32(dimensions)
+    words = scrambled(seed ^ scrambled((first + np.arange(1, dimensions + 1, dtype=np.uint32)[:, None]) * _GOLDEN))
+    return _folded(words, dtype)
 
 
 def split(noise: Array, sizes: Sequence[int]) -> list[Array]:

@@ -72,7 +72,7 @@ def box_and_range(
 
 
 def boxes_like(box: Constraint, b: Array, center: Array = None) -> Constraint:
-    return type(box)(**{**vars(box), "b": b, "center": box.center if center is None else center})
+    return box.with_values(b=b, center=box.center if center is None else center)
 
 
 def _sweep(problem: Problem, data: Any, b_range: Any, constraint: Constraint | None, keywords: dict) -> Result:
