@@ -11,7 +11,7 @@ from ipjax.core.constraint import Constraint, as_constraint, default_half_width
 from ipjax.core.model import Pair
 from ipjax.core.values import Observed
 from ipjax.data import refuse, spread_of
-from ipjax.numerics.forks import refuse
+from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.wording import Wording, in_turn
