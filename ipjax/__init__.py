@@ -66,3 +66,12 @@ __all__ = [
     "ttest",
     "variance_test",
 ]
+
+
+def __getattr__(name: str) -> str:
+    """`__version__` is looked up on request, because reading the package's metadata would slow every import."""
+    if name != "__version__":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import metadata
+
+    return metadata.version(__name__)

@@ -3,6 +3,7 @@
 Text is examined once for each distinct value, not for each row. pandas is imported only for dates and categoricals.
 """
 
+import abc
 import dataclasses
 import datetime
 import decimal
@@ -18,6 +19,7 @@ from ipjax import numerals
 _NUMBER_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
 _DURATION_TYPES = (datetime.timedelta, np.timedelta64)
 _PLAIN_NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_SAMPLE = 2_000  # rows, evenly spread, that show what most of a column is
 _SECONDS_IN = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 
 
@@ -47,6 +49,19 @@ class Coded:
 
     def first_row(self, level: int) -> int:
         return int((self.codes == level).argmax())
+
+
+class Unread(abc.ABC):
+    """A column of a file. It is read once its use is known, and its faults are named by their line."""
+
+    @abc.abstractmethod
+    def meaning(self) -> Column: ...
+
+    @abc.abstractmethod
+    def numbers(self) -> Column: ...
+
+    @abc.abstractmethod
+    def labels(self) -> Coded: ...
 
 
 def interpret(values: Any, name: str) -> Column:
@@ -80,7 +95,7 @@ def as_labels(values: Any, name: str) -> Column:
 
 def coded_labels(values: Any, name: str) -> Coded:
     """The codes and levels of `as_labels`, without pandas."""
-    values = _one_dimensional(values, name)
+    values = values.labels() if isinstance(values, Unread) else _one_dimensional(values, name)
     coded = factorize(values)
     names = coded.levels
     if any(isinstance(level, str) for level in names):
@@ -213,7 +228,9 @@ def _place(values: Any, row: int) -> str:
 
 
 def _interpret(given: Any, name: str, numeric: bool) -> Column:
-    if isinstance(given, Column) and not (numeric and given.kind == "labels"):  # as a file's reader gives it
+    if isinstance(given, Unread):
+        return given.numbers() if numeric else given.meaning()
+    if isinstance(given, Column) and not (numeric and given.kind == "labels"):
         return given
     values = _one_dimensional(given, name)
     typed = _typed(values)
@@ -237,8 +254,8 @@ def _interpret(given: Any, name: str, numeric: bool) -> Column:
 
 
 def kind_of_text(texts: Sequence[str]) -> str:
-    """What at least half of the distinct texts are, so that a slip in typing cannot turn numbers into labels."""
-    known = [text for text in texts[:: len(texts) // 10_000 + 1] if text not in numerals.MISSING_NUMBERS]
+    """What at least half of the texts are, so that a slip in typing cannot turn numbers into labels."""
+    known = [text for text in texts if text not in numerals.MISSING_NUMBERS]
     if known and 2 * sum(map(numerals.is_date, known)) >= len(known):
         return "time"
     return "numbers" if known and 2 * sum(map(numerals.is_numeral, known)) >= len(known) else "labels"
@@ -261,13 +278,14 @@ def _from_levels(coded: Coded, numeric: bool) -> Column | None:
     if all(map(_is_number, levels)):
         return Column("numbers", coded.spread(np.array(levels, np.float64)))
     texts = [str(level) for level in levels]
-    kind = "numbers" if numeric else kind_of_text(texts)
+    some = coded.codes[coded.codes >= 0]
+    kind = "numbers" if numeric else kind_of_text([texts[code] for code in some[:: len(some) // _SAMPLE + 1]])
     if kind == "time":
         return elapsed(coded.spread(numerals.read_dates(texts), "NaT"))
     if kind == "labels" or (not numeric and is_text.all() and _are_codes(coded)):
         return None
-    values, unit = numerals.read_numbers(texts)
-    return Column("numbers", coded.spread(values), unit)
+    found = numerals.read_numbers(texts)
+    return Column("numbers", coded.spread(found.values), found.unit)
 
 
 def _from_times(coded: Coded) -> Column:

@@ -18,6 +18,13 @@ _NUMERAL = re.compile(
     (?(before)|(?:\s?(?P<after>%|{_CURRENCY}))?) (?(bracket)\)) (?(inner)\))""",
     re.VERBOSE,
 )
+# By decimal mark. Thousands come in threes or, in India, in twos and a last three.
+_FORMS = {
+    decimal: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{other}'’{_SPACES}]\d{{3}})+|[1-9]\d?(?:,\d\d)+[{other}]\d{{3}})(?:[{decimal}]\d*)?"
+    )
+    for decimal, other in ((".", ","), (",", "."))
+}
 _INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
 _DIGITS_AS_NINES = str.maketrans("012345678", "9" * 9)
 
@@ -30,20 +37,21 @@ class Misfit(ValueError):
         self.index = index
 
 
+class Ambiguous(Misfit):
+    """The texts can be read in two ways."""
+
+
 class Quantities(NamedTuple):
     values: np.ndarray
-    unit: str | None
+    unit: str | None = None
+    decimal: str | None = None  # the mark, if it was given or the texts show it
 
 
 def is_numeral(text: str) -> bool:
-    return bool(_NUMERAL.fullmatch(text) or _INFINITY.fullmatch(text))
-
-
-def _fits(digits: str, decimal: str) -> bool:
-    """Whether this can be the decimal mark. Thousands come in threes or, in India, in twos and a last three."""
-    group = f"[{',' if decimal == '.' else '.'}'’{_SPACES}]"
-    whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+{group}\d{{3}}"
-    return re.fullmatch(rf"(?:{whole})(?:[{decimal}]\d*)?", digits) is not None
+    match = _NUMERAL.fullmatch(text)
+    return (
+        any(form.fullmatch(match["digits"]) for form in _FORMS.values()) if match else bool(_INFINITY.fullmatch(text))
+    )
 
 
 def _shapes(texts: Sequence[str]) -> dict[str, int]:
@@ -54,21 +62,21 @@ def _shapes(texts: Sequence[str]) -> dict[str, int]:
     return dict(sorted(first.items(), key=lambda item: item[1]))
 
 
-def _decimal_mark(digits: dict[int, str], decimal: str | None, likely: str | None) -> str:
+def _decimal_mark(digits: dict[int, str], decimal: str | None, likely: str | None) -> str | None:
     marks = [decimal] if decimal else [".", ","]
     for index, text in digits.items():
-        fitting = [mark for mark in marks if _fits(text, mark)]
+        fitting = [mark for mark in marks if _FORMS[mark].fullmatch(text)]
         if not fitting:
             raise Misfit(index, f"does not fit the decimal mark {marks[0]!r}; fix it or set --decimal")
         marks = fitting
     marked = {index: text for index, text in digits.items() if "," in text or "." in text}
     if len(marks) == 1 or not marked:
-        return marks[0]
+        return marks[0] if len(marks) == 1 else None
     index, text = next(iter(marked.items()))
     mark = "," if "," in text else "."
     if mark == likely:
         return mark
-    raise Misfit(index, f"is ambiguous, as {mark!r} may mark decimals or thousands; give --decimal , or --decimal .")
+    raise Ambiguous(index, f"is ambiguous, as {mark!r} may mark decimals or thousands; give --decimal , or --decimal .")
 
 
 def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str | None = ".") -> Quantities:
@@ -78,11 +86,11 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
     that is written must be the `likely` one. Raises `Misfit` for a text that is no number, or is ambiguous.
     """
     if not len(texts):
-        return Quantities(np.empty(0), None)
+        return Quantities(np.empty(0))
     texts = ["" if text in MISSING_NUMBERS else text for text in texts]
     found = {}
     for shape, index in _shapes(texts).items():
-        if match := _NUMERAL.fullmatch(shape):
+        if (match := _NUMERAL.fullmatch(shape)) and is_numeral(shape):
             found[index] = match
         elif shape:
             fault = "is infinite" if _INFINITY.fullmatch(shape) else "is not a number"
@@ -93,14 +101,19 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
         # Beside percentages, a bare 0.2 may be 0.2% or 20%.
         if other != unit and (other or (unit == "%" and found[index][0] != "0")):
             raise Misfit(index, f"is not in {unit}, as other values are; write them all in one unit")
-    decimal = _decimal_mark({index: match["digits"] for index, match in found.items()}, decimal, likely)
+    try:
+        decimal = _decimal_mark({index: match["digits"] for index, match in found.items()}, decimal, likely)
+    except Ambiguous:
+        if unit not in ("$", "US$", "£", "¥") or any("." in match["digits"] for match in found.values()):
+            raise
+        decimal = "."  # no price in these currencies has three decimals after a comma
     joined = "\0".join(texts).replace(unit, "") if unit else "\0".join(texts)
     dropped = ",.)'’" + _SPACES
-    plain = joined.translate(dict.fromkeys(map(ord, dropped)) | str.maketrans("(−–" + decimal, "---."))
+    plain = joined.translate(dict.fromkeys(map(ord, dropped)) | str.maketrans("(−–" + (decimal or "."), "---."))
     values = np.array([text or "nan" for text in plain.replace("--", "-").replace("-+", "-").split("\0")], float)
     if np.isinf(values).any():
         raise Misfit(int(np.isinf(values).argmax()), "is infinite; correct it or write NA")
-    return Quantities(values, unit)
+    return Quantities(values, unit, decimal)
 
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -123,7 +136,7 @@ def _day_comes_first(texts: Sequence[str]) -> bool:
     month_first = [index for index, match in matches.items() if int(match["second"]) > 12]
     if matches and bool(day_first) == bool(month_first):
         problem = "is ambiguous, as the day or the month may come first; write the dates as YYYY-MM-DD"
-        raise Misfit(min(month_first or matches), problem)
+        raise Ambiguous(min(month_first or matches), problem)
     return bool(day_first)
 
 

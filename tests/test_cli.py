@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import jax
@@ -96,13 +97,25 @@ def test_the_shell_gives_what_python_gives(fields, line, call):
     [
         ("\ufeffTrial 1;\r\n\r\nid; Y \r\n" + "".join(f"a; {v}\r\n".replace(".", ",") for v in X) + "b;NA\r\n", ""),
         ("id\ty\n" + "".join(f"a\t{value}\n" for value in X), "--column Y"),
-        (ONE.replace("y", "Größe").encode("cp1252"), "--encoding cp1252"),
-        (ONE.replace("y", "2024"), "--header-line 1"),
+        (ONE.replace("y", "Größe").encode("cp1252"), "--column größe"),
+        (ONE.replace("y", "2024"), ""),
+        ("id,2023,2024\n" + "".join(f"{i},{value}%,1\n" for i, value in enumerate(X)), "--column 2023"),
+        (ONE + "\n99\n", "--last-line 9"),
         (ONE.removeprefix("y\n").replace(".", ","), "--decimal ,"),
     ],
 )
 def test_tables_as_people_save_them(fields, table, options):
     assert fields(f"ttest - {options}", table)["log_bf10"] == ipjax.ttest(X).log_bf10
+
+
+def test_a_summary_row_is_left_out_with_a_warning(run):
+    status, out, err = run("ttest - --by g --json", LONG + f"\nTotal,{X.sum():.1f}\n")
+    assert (status, json.loads(out)["n"]) == (0, 8)
+    assert err.startswith("ipjax: warning: left out") and "line 10 (Total, 8.2)" in err
+
+
+def test_numeric_labels_are_not_taken_for_the_values(fields):
+    assert fields("ttest - --by g", LONG.replace("a,", "1,").replace("b,", "2,"))["columns"] == ["y"]
 
 
 def test_a_sweep_is_the_same_after_shifting_the_data_and_the_null(fields, run):
@@ -133,7 +146,7 @@ def test_a_warning_is_one_plain_line_beside_clean_json(run):
         ("ttest -", "y\n" + "0.1\n" * 6, "constant"),
         ("ttest -", "y\n1\ninf\n3\n", "infinite"),
         ("ttest -", "y\n1\ntwo\n3\n", "line 3, column 'y': 'two'"),
-        ("ttest -", 'y\n4.17\n"1,205.18"\n3\n', "line 3, column 'y': '1,205.18' does not fit"),
+        ("ttest -", 'y\n4.17\n"1.205,18"\n3\n', "line 3, column 'y': '1.205,18' does not fit"),
         ("ttest -", "y\n1\n2\0\n", "line 3 holds a NUL"),
         ("ttest -", "", "empty"),
         ("ttest absent.csv", "", "No such file"),
@@ -153,6 +166,8 @@ def test_a_warning_is_one_plain_line_beside_clean_json(run):
         ("", "", "TEST"),
         ("ttest - --b 0", "", "half-width b must be positive"),
         ("ttest - --b -1e3", "", "half-width b must be positive"),
+        ("anova - --by a --by b", "", "ipjax lm"),
+        ("ttest - --last-line 0", "", "--last-line"),
         ("ttest - --mu zero", "", "--mu"),
         ("ttest - --center 1", "", "needs --b"),
         ("ttest - --target-se 0", "", "target_se"),
@@ -259,3 +274,28 @@ def test_as_a_program_with_a_cache_that_cannot_be_written(tmp_path):
     lines = done.stderr.splitlines()
     assert all(line.startswith("import time:") for line in lines)
     assert not {"pandas", "matplotlib"} & {line.split()[-1] for line in lines}
+
+
+def test_a_truncated_cache_entry_is_written_anew(tmp_path):
+    script = "import jax; from ipjax import cli; cli._run = lambda _: (cli.compilation_cache.enable(), {}, 0)[-1]; "
+    script = script.format("jax.jit(lambda x: x + 1)(1)") + "cli.program()"
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    environment["XDG_CACHE_HOME"] = str(tmp_path)
+
+    def run():
+        done = subprocess.run([sys.executable, "-c", script, "ttest", "-"], capture_output=True, env=environment)
+        assert (done.returncode, done.stderr) == (0, b"")
+
+    run()
+    (entry,) = (tmp_path / "ipjax").glob("*lambda*-cache")
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[: len(whole) // 2])
+    run()
+    assert entry.stat().st_size > 0.9 * len(whole)
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["--version"])
+    declared = tomllib.loads((DATA.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert capsys.readouterr().out.split() == ["ipjax", ipjax.__version__] == ["ipjax", declared]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from decimal import Decimal
 from pathlib import Path
 
 import numba
@@ -127,7 +128,13 @@ def test_effect_agrees_with_the_brute_force_chain(name, test):
         (lambda: ipjax.ttest([1.0]), "two observations"),
         (lambda: ipjax.ttest([1.0, NAN]), "two observations"),
         (lambda: ipjax.ttest(X, [NAN, NAN]), "empty"),
-        (lambda: ipjax.ttest([1, 2, math.inf]), "infinite"),
+        (lambda: ipjax.ttest([1, 2, math.inf]), "infinite value at position 2"),
+        (lambda: ipjax.anova("y", by="g", data={"y": [1, NAN, math.inf], "g": list("aab")}), "position 2"),
+        (lambda: ipjax.anova("y", by=["g", "h"], data={"y": X, "g": X, "h": X}), "ipjax.lm.*ipjax.select"),
+        (lambda: ipjax.anova(X, by=[X > 1, X > 0]), "ipjax.lm"),
+        (lambda: ipjax.anova(X, by=pd.DataFrame({"g": X, "h": X})), "ipjax.lm"),
+        (lambda: ipjax.ttest(X, mu=(-10, 10)), "not an interval"),
+        (lambda: ipjax.ttest(pd.Series(pd.to_datetime(["2020-01-01", "2020-01-05"]))), "dates"),
         (lambda: ipjax.ttest([1, 2, math.inf], [0, 3, math.inf], paired=True), "infinite"),
         (lambda: ipjax.ttest([1, "two", 3]), "two"),
         (lambda: ipjax.ttest(X, constraint=ipjax.Box(0)), "half-width"),
@@ -168,6 +175,8 @@ def test_whole_pairs_are_dropped():
         lambda values: pd.Series(values, dtype="Float64"),
         lambda values: pd.Series([pd.NA if value is None else value for value in values], dtype=object),
         lambda values: pd.DataFrame({"y": values}),
+        lambda values: [None if value is None else Decimal(value) for value in values],
+        lambda values: pd.Series(["" if value is None else f"{value}%" for value in values], dtype="string"),
         pl.Series,
         lambda values: pl.DataFrame({"y": values}),
     ],

@@ -1,18 +1,25 @@
 import csv
+import gzip
 import io
 import zipfile
 from xml.sax.saxutils import escape
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ipjax.tables import read_table
+from ipjax import columns
+from ipjax.tables import delimited, read_table
 
 CLEAN = "weight,group\n4.17,ctrl\nNA,ctrl\n-5,trt\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+Y = [4.9, -6.7, 8.1, 1.6, 6.5, 2.3]
+COLUMN = "y\n" + "".join(f"{value}\n" for value in Y)
+NUMBERED = "id,y\n" + "".join(f"{i},{value}\n" for i, value in enumerate(Y, 1))
+NAMED = "id,y\n" + "".join(f"{name},{value}\n" for name, value in zip("abcdef", Y, strict=True))
 AWKWARD_LABELS = ["$a_1", "[red]", "<b>", "=1+1", "None", "01", "#1", "'a'", "a\\b", "Na"]
 
 
@@ -23,8 +30,12 @@ def read(content, **options):
         return read_table("-", **options)
 
 
-def write_workbook(path, **sheets):
+def write_workbook(path, merged=(), settings="", **sheets):
+    """A pair stands for a formula and its stored value."""
+
     def cell_xml(reference, value):
+        if isinstance(value, tuple):
+            return f'<c r="{reference}"><f>{value[0]}</f><v>{value[1]}</v></c>'
         if value == "#DIV/0!":
             return f'<c r="{reference}" t="e"><v>{value}</v></c>'
         if isinstance(value, str):
@@ -35,14 +46,19 @@ def write_workbook(path, **sheets):
     kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     links = "".join(f'<Relationship Id="{n}" Type="{kind}/worksheet" Target="worksheets/{n}.xml"/>' for n in sheets)
     root = f'<Relationship Id="root" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
+    merges = "<mergeCells>" + "".join(f'<mergeCell ref="{cells}"/>' for cells in merged) + "</mergeCells>"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
-        archive.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kind}"><sheets>{listing}</sheets></workbook>')
+        archive.writestr(
+            "xl/workbook.xml", f'<workbook xmlns:r="{kind}"><sheets>{listing}</sheets>{settings}</workbook>'
+        )
         archive.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
         for name, rows in sheets.items():
             cells = ["".join(cell_xml(f"{'ABC'[j]}{i}", v) for j, v in enumerate(row)) for i, row in enumerate(rows, 1)]
             body = "".join(f"<row>{row}</row>" for row in cells)
-            archive.writestr(f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{body}</sheetData></worksheet>")
+            archive.writestr(
+                f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{body}</sheetData>{merges}</worksheet>"
+            )
     return str(path)
 
 
@@ -67,6 +83,26 @@ def write_workbook(path, **sheets):
         CLEAN.replace("4.17", '"4,17"'),
         CLEAN.replace("ctrl", ' "ctrl" '),
         CLEAN.replace("weight", "WEIGHT"),
+        CLEAN.replace("weight", "Weight (kg)"),
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", "    ").replace("\n", " \n  "),
+        CLEAN.replace(",", "\t\t", 2).replace(",", "\t"),
+        "Growth of three plants\n\n" + SEMICOLONS.replace(";", " "),
+        "# " + CLEAN.replace(",", " "),
+        '"weight" "group"\n"a" 4.17 "ctrl"\n"b" NA "ctrl"\n"c" -5 "trt"\n',
+        '# Growth, in "kg\n#\n' + CLEAN.replace("NA,", "# a comment, or two\n#9.9,ctrl\nNA,") + "# the end",
+        CLEAN + "Source: Dobson, 1983\n",
+        CLEAN + "\nWeights are dry\nand were taken in June, by hand\n",
+        CLEAN + "* one plant died,\n",
+        "```csv\n" + CLEAN + "```\n",
+        "Exported,2024-01-31\nRows,3\n\n" + CLEAN,
+        CLEAN.replace("group\n", "group\nkg,\n"),
+        CLEAN.replace("NA,", "weight,group\nNA,"),
+        SEMICOLONS.replace("weight", "weight, kg"),
+        CLEAN.replace("4.17", "4.17%").replace("-5", "-5 %"),
+        CLEAN.replace("4.17", "$4.17").replace("-5", "($5.00)"),
+        CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
+        ("Größe in €\n" + CLEAN).encode("cp1252"),
     ],
 )
 def test_variants_read_like_the_clean_file(text):
@@ -96,7 +132,38 @@ def test_variants_read_like_the_clean_file(text):
         ("y;g\n1.234,5;a\n5;b\n", {"decimal": ","}, [1234.5, 5]),
         ("a,1\nb,2\n", {"header_line": 0}, [1, 2]),
         ("g,2024\na,1\nb,2\n", {"header_line": 1}, [1, 2]),
-        ("größe\n1\n2\n".encode("utf-16"), {"encoding": "utf-16"}, [1, 2]),
+        ("größe\n1\n2\n".encode("utf-16"), {}, [1, 2]),
+        ("вес\n1\n2\n".encode("cp1251"), {"encoding": "cp1251", "wanted": ["вес"]}, [1, 2]),
+        ('y\n"1,234.5"\n5\n', {}, [1234.5, 5]),
+        ("y\n1,234.5\n5\n", {}, [1234.5, 5]),
+        ("1,234.5\n2,345.5\n", {"decimal": "."}, [1234.5, 2345.5]),
+        ("y;g\n1.234,5;a\n5;b\n", {}, [1234.5, 5]),
+        ("y\n1 234,5\n2 345,5\n", {}, [1234.5, 2345.5]),
+        ('y\n"1,234,567"\n"1,234"\n', {}, [1234567, 1234]),
+        ('y\n"$1,234"\n$5\n', {}, [1234, 5]),
+        ("y\n15 %\n5 %\n", {}, [15, 5]),
+        ("day,y\n2024-01-01,3\n2024-01-02,5\n", {}, [3, 5]),
+        (COLUMN.replace("y", "2024"), {}, Y),
+        (COLUMN.replace("y", "Sales\n\n2024"), {}, Y),
+        (COLUMN.replace("y", '"7"'), {}, Y),
+        (COLUMN.replace("y", "7"), {"wanted": ["7"]}, Y),
+        (COLUMN.replace("y", "7"), {}, [7, *Y]),
+        (COLUMN.replace("y", "y\n2024"), {}, [2024, *Y]),
+        (COLUMN.replace("y", "2024 sales"), {}, Y),
+        (COLUMN.replace("y", "body weight"), {}, Y),
+        (COLUMN.replace("y", "weight, kg"), {}, Y),
+        (COLUMN.replace("y", "weight, kg").replace(".", ","), {}, Y),
+        (COLUMN.replace("y", "weight (dry, kg)").replace(".", ","), {}, Y),
+        (COLUMN.replace("y", "weight, dry").replace(".", ","), {"decimal": ","}, Y),
+        (COLUMN.replace("8.1", "8.1  # checked twice"), {}, Y),
+        (COLUMN + "Source: Darwin (1876)\n", {}, Y),
+        (COLUMN + "16.7\n", {"last_line": 7}, Y),
+        (COLUMN + "16.7\n", {"last_line": 8}, [*Y, 16.7]),
+        (COLUMN + "\n3.1\n", {}, [*Y, 3.1]),
+        (NAMED + "SD,3.1\nSE,0.4\n", {}, [*Y, 3.1, 0.4]),
+        (NAMED + "Max,3.1\n", {}, [*Y, 3.1]),
+        ("g,y\nPartial,1\nPartial,2\nTotal,3\nTotal,5\n", {}, [1, 2, 3, 5]),
+        ("g,y\nGood,1\nPoor,3\nAverage,2\nGood,4\nAverage,5\n", {}, [1, 3, 2, 4, 5]),
     ],
 )
 def test_only_numeric_column(text, options, expected):
@@ -128,8 +195,30 @@ def test_only_numeric_column(text, options, expected):
         ("a,b\n1,2\n3,4\n5,6,7\n", "a", "line 4 has 3 field"),
         ("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n", "a", "line [23] "),
         ('a,b\n1,x\n2,"y\n3,z\n', "a", "line 3.*quotation marks"),
-        ("g,y\na,1\nb,2\nTotal,3\n", "y", "line 4.*summary"),
-        ("größe\n1\n".encode("cp1252"), None, "not utf-8.*--encoding"),
+        ("g,y\na,1\nb,2\nTotal,4\n", "y", "line 4.*summary.*--last-line 3"),
+        ("g,y\na,1\nb,7\nMax,7\n", "y", "line 4.*summary"),
+        (COLUMN + "16.7\n", None, "line 8.*summary"),
+        (COLUMN + "2.783\n", None, "line 8.*summary"),
+        (NUMBERED + "\n,3.1\n", "y", "line 9.*summary"),
+        (NUMBERED + "7,seven\n", "y", "line 8.*not a number"),
+        (NAMED + "g,seven\n", "y", "line 8.*not a number"),
+        (COLUMN + "about 4\n", None, "line 8.*not a number"),
+        (NUMBERED + "\nid,z\n1,3\n", "y", "line 9.*not a number"),
+        ("year,y\n2001,4.9%\n2002,5%\n", None, "2 columns hold numbers"),
+        ("id,y\n1,$4.90\n2,$5.00\n", None, "2 columns hold numbers"),
+        ("id,y\n1,4.9 kg\n2,5 kg\n", None, "2 columns hold numbers"),
+        ("year,y\n2001,kr 4\n2003,kr 5\n", None, "only 'year' holds numbers"),
+        ("y\n5%\n0.2\n", None, "line 3.*not in %"),
+        ("2024\n1980\n2410\n3100\n", None, "'2024', which may be the column's name.*--header-line 1"),
+        (COLUMN.replace("y", "0"), None, "may be the column's name"),
+        (COLUMN.replace("y", "700"), None, "may be the column's name"),
+        ("weight, dry\n4,9\n6,7\n", None, "two columns, or one with decimal commas"),
+        (b"%PDF-1.4\n1 0 obj\n", None, r"binary file \(a PDF"),
+        (gzip.compress(CLEAN.encode()), None, "binary file .*gzip"),
+        (np.random.default_rng(0).bytes(500), None, "binary file"),
+        (np.arange(50.0).tobytes(), None, "binary file"),
+        (b"PK\x03\x04" + bytes(30), None, "binary file"),
+        (b"PAR1" + bytes(30), None, "Parquet"),
     ],
 )
 def test_faults_name_their_cause(text, column, message):
@@ -175,6 +264,183 @@ def test_workbook_errors_are_not_taken_for_missing_values(tmp_path):
     path = write_workbook(tmp_path / "error.xlsx", data=[["y"], [1], ["#DIV/0!"]])
     with pytest.raises(ValueError, match=r"line 3.*#DIV/0!"):
         read_table(path).numbers("y")
+
+
+@pytest.mark.parametrize("table", [NUMBERED, NAMED])
+@pytest.mark.parametrize(
+    "closing",
+    [
+        "Mean,2.783\nSD,5.26\n",
+        "Totals,16.7\n",
+        "TOTAL (n = 6):,16.70\n",
+        "Total,16.7\nSource: Darwin, 1876\n",
+        "Total,16.7\nMeasured by hand\n",
+        "\n,16.7\n",
+        ",16.7\n",
+        ",\n,2.8\n,5.3\n",
+        "\nn,6\nMin,-6.7\nMax,8.1\nMedian,3.6\n",
+        "Mittelwert,2.78\n",
+        "\nYhteensä,16.7\n",
+        "Std. Dev.,5.26\n",
+    ],
+)
+@pytest.mark.parametrize("marks", [",.", ";,", "\t."])
+def test_closing_rows_are_left_out_and_named(table, closing, marks):
+    with pytest.warns(UserWarning, match="left out.* line [89]"):
+        assert_array_equal(
+            read((table + closing).translate(str.maketrans(",.", marks)).replace("d, Dev,", "d Dev")).numbers("y"), Y
+        )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        COLUMN + "\n16.7\n",
+        COLUMN + "\n2.783\n",
+        NAMED.replace("y\n", "y\nTotal,16.7\n"),
+        "g,y\na,4.9\na,-6.7\na,8.1\na total,6.3\nb,1.6\nb,6.5\nb,2.3\nb total,10.4\nGrand total,16.7\n",
+        "g,y\na,4.9\na,-6.7\na,8.1\nMean,2.1\n\nb,1.6\nb,6.5\nb,2.3\nMean,3.47\n",
+    ],
+)
+def test_other_summaries_are_left_out(text):
+    with pytest.warns(UserWarning, match="left out"):
+        assert_array_equal(read(text).numbers("y"), Y)
+
+
+@pytest.mark.parametrize("header", ["id,2023,2024", "Sales\n\nid,2023,2024", "2022,2023,2024", "id,0,2023"])
+def test_numbers_as_names(header):
+    text = header + "\n" + "".join(f"{i},{value},{value}\n" for i, value in enumerate(Y))
+    assert_array_equal(read(text, wanted=["2023"]).numbers("2023"), Y)
+
+
+def test_two_columns_of_whole_numbers_are_not_decimal_commas():
+    for text in "id, kg\n1,70\n2,65\n3,80\n", "id,kg\n1,70\n2,65\n3,80\n", "age, kg\n31, 70\n25, 65\n40, 80\n":
+        assert_array_equal(read(text).numbers("kg"), [70, 65, 80])
+
+
+def test_other_columns_settle_the_decimal_mark():
+    assert_array_equal(read('y,z\n"1,234",0.5\n987,1\n').numbers("y"), [1234, 987])
+    assert_array_equal(read("y;z\n1,234;0,5\n987;1\n").numbers("y"), [1.234, 987])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings_as_excel_saves_them(encoding):
+    table = read("Größe;Ort\r\n1,5;Café €\r\n2;Zoë\r\n".encode(encoding))
+    assert (table.columns, table.labels("ort")) == (["Größe", "Ort"], ["Café €", "Zoë"])
+
+
+def test_a_files_columns_mean_what_a_frames_do():
+    table = read("day,share,dose,arm\n2024-01-03,15%,1,a\n2024-01-01,NA,3+,None\n2024-01-02,5%,9,\n")
+    day, share, arm = (columns.interpret(table.column(name), name) for name in ("day", "share", "arm"))
+    assert (day.values.tolist(), day.unit, share.unit) == ([2, 0, 1], "days since 2024-01-01", "%")
+    assert (list(arm.values.categories), arm.values.codes.tolist()) == (["None", "a"], [1, 0, -1])
+    assert list(columns.as_labels(table.column("dose"), "dose").values) == ["1", "3+", "9"]
+    with pytest.raises(ValueError, match=r"line 3, column 'dose': '3\+' is not a number"):
+        columns.interpret(table.column("dose"), "dose")
+
+
+def test_merged_labels_cover_their_rows(tmp_path):
+    rows = [["g", "y"], *([label, value] for label, value in zip(["a", None, None, 2, None, None], Y, strict=True))]
+    table = read_table(write_workbook(tmp_path / "merged.xlsx", merged=["A2:A4", "A5:A7"], data=rows))
+    assert table.labels("g") == ["a"] * 3 + ["2"] * 3
+    with pytest.raises(ValueError, match="merged"):
+        table.numbers("g")
+    with pytest.raises(ValueError, match="only in the first row of each block"):
+        read_table(write_workbook(tmp_path / "unmerged.xlsx", data=rows)).labels("g")
+
+
+@pytest.mark.parametrize("total", [("SUM(A2:A7)", 16.7), ("SUM(A2:A7)", ""), ("MEDIAN($A$2:$A$7)", 3.6)])
+@pytest.mark.parametrize("gap", [[], [[]]])
+def test_a_formula_over_its_own_column_is_a_summary(tmp_path, total, gap):
+    rows = [["y"], [("2*2.45", 4.9)], *([value] for value in Y[1:]), *gap, [total]]
+    with pytest.warns(UserWarning, match="left out"):
+        assert_array_equal(read_table(write_workbook(tmp_path / "sum.xlsx", data=rows)).numbers(), Y)
+
+
+@pytest.mark.parametrize(("stored", "settings"), [("", ""), (0, '<calcPr fullCalcOnLoad="1"/>')])
+def test_formulas_that_were_never_calculated_are_refused(tmp_path, stored, settings):
+    rows = [["x", "y"], [1, 5], [2, ("A3*2", stored)], [4, 7]]
+    table = read_table(write_workbook(tmp_path / "new.xlsx", settings=settings, data=rows))
+    assert_array_equal(table.numbers("x"), [1, 2, 4])
+    with pytest.raises(ValueError, match="line 3, column 'y' is a formula with no stored value"):
+        table.numbers("y")
+
+
+def test_a_workbooks_cues_find_the_header_and_the_sheet(tmp_path):
+    path = write_workbook(tmp_path / "book.xlsx", notes=[["About"]], data=[["7"], *([value] for value in Y)])
+    assert_array_equal(read_table(path).numbers("7"), Y)
+    path = write_workbook(tmp_path / "book.xlsx", first=[["x"], [1]], second=[["y"], [2], [3]])
+    assert_array_equal(read_table(path, wanted=["Y"]).numbers(), [2, 3])
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav", "parquet"])
+def test_files_of_statistical_packages(tmp_path, suffix):
+    frame = pd.DataFrame({"y": [*Y, np.nan], "arm": [1, 1, 1, 2, 2, 2, 2], "scale": [1, 2, 3, 1, 2, 3, 3]})
+    path, labels = tmp_path / f"table.{suffix}", {"arm": {1: "old", 2: "new"}, "scale": {1: "never", 3: "always"}}
+    if suffix == "dta":
+        frame.to_stata(path, write_index=False, value_labels=labels)
+    elif suffix == "sav":
+        pytest.importorskip("pyreadstat").write_sav(frame, path, variable_value_labels=labels)
+    else:
+        pytest.importorskip("pyarrow")
+        frame.assign(arm=frame.arm.map(labels["arm"])).to_parquet(path)
+    for table in read_table(str(path)), read(path.read_bytes()) if suffix != "dta" else read_table(str(path)):
+        assert_array_equal(table.numbers("Y"), [*Y, np.nan])
+        assert table.labels("arm") == ["old"] * 3 + ["new"] * 4
+        assert [table.column(name).meaning().kind for name in ("arm", "scale")] == ["labels", "numbers"]
+
+
+def long_file(middle="", end="", marks=",."):
+    values = np.random.default_rng(0).normal(5, 2, 600).round(2)
+    lines = [f"{i},{value},{'ab'[i % 2]}\n" for i, value in enumerate(values)]
+    text = "Title\n\nid,y,g\n" + "".join(lines[:300]) + middle + "".join(lines[300:]) + end.format(values.sum())
+    return text.translate(str.maketrans(",.", marks))
+
+
+def outcome(text):
+    try:
+        table = read(text)
+        return str(table.numbers("y").tolist()), table.labels("g")
+    except ValueError as error:
+        return str(error)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("marks", [",.", ";,", " ."])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"end": "Total,{:.2f},NA\nSource: none\n"},
+        {"end": '\n"",{:.2f},""\n'},
+        *(
+            {"middle": line}
+            for line in (
+                "\n# a comment\n",
+                "id,y,g\n",
+                "9,NA,NA\n",
+                '9,"1.5","two\nlines"\n',
+                "9,−1.5,01\n",
+                "9,0.00000000000000000001234,a\n",
+                "9,oops,a\n",
+                "9,True,a\n",
+                "9,inf,a\n",
+                "\n9,5%,a\n",
+                "9,1\n",
+                "9,1,a,b\n",
+                '9,1,"a\n',
+            )
+        ),
+    ],
+)
+def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, marks, change):
+    text = long_file(**change, marks=marks)
+    expected = outcome(text)
+    monkeypatch.setattr(delimited, "_LONG", 4000)
+    monkeypatch.setattr(delimited, "_END", 1000)
+    found = outcome(text)
+    assert found == expected or ("quotation marks" in found and found[:8] == expected[:8])
+    assert "end" not in change or found == outcome(long_file(marks=marks))
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

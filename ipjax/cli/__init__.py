@@ -1,16 +1,13 @@
 """The `ipjax` command. Results go to standard output; warnings, errors and progress to standard error."""
 
 import gc
-import os
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-import jax
-
 from ipjax import sensitivity
-from ipjax.cli import arguments, output
+from ipjax.cli import arguments, commands, compilation_cache, output
 from ipjax.tables import read_table
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
@@ -20,8 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 1 for a fault in the data or the files, 2 for one in the usage."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
-            warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+            warnings.showwarning = _show_warning
+            warnings.filterwarnings("always", compilation_cache.FAULT)
             return _run(arguments.parse(argv))
     except KeyboardInterrupt:
         _tell("error", "interrupted")
@@ -47,22 +44,17 @@ def _tell(kind: str, message: object) -> None:
     print(f"ipjax: {kind}:", *str(message).splitlines(), file=sys.stderr)
 
 
-def _use_compilation_cache() -> None:
-    """Compilation is most of a run's time. The user's own settings come first."""
-    folder = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ipjax")
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.path.isabs(folder):
-        jax.config.update("jax_compilation_cache_dir", folder)
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if not compilation_cache.handles(str(message)):
+        _tell("warning", message)
 
 
 def _run(given: Namespace) -> int:
     if given.plot is not None:
         output.check_plot_path(given.plot, given.file)
-    table = read_table(
-        given.file, sheet=given.sheet, decimal=given.decimal, encoding=given.encoding, header_line=given.header_line
-    )
-    _use_compilation_cache()
+    reading = {name: getattr(given, name) for name in ("sheet", "decimal", "encoding", "header_line", "last_line")}
+    table = read_table(given.file, **reading, wanted=commands.names_wanted(given))
+    compilation_cache.enable()
     keywords = {"key": given.seed, "target_se": given.target_se}
     result, columns = given.command.run(table, given, {**keywords, "constraint": given.constraint})
     report = None

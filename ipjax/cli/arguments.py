@@ -38,8 +38,9 @@ _SHARED: dict[str, dict[str, dict[str, Any]]] = {
     "reading the table": {
         "--sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
         "--decimal": {"choices": (".", ","), "metavar": "MARK", "help": "a point or a comma (default: inferred)"},
-        "--encoding": {"default": "utf-8", "metavar": "NAME", "help": "such as cp1252 or utf-16 (default: utf-8)"},
+        "--encoding": {"metavar": "NAME", "help": "such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)"},
         "--header-line": {"type": int, "metavar": "N", "help": "the line of the column names, or 0 if there is none"},
+        "--last-line": {"type": int, "metavar": "N", "help": "the line of the last observation (default: inferred)"},
     },
 }
 
@@ -64,7 +65,8 @@ def _examples(lines: list[str]) -> str:
 
 def _add(parser: argparse.ArgumentParser, command: Command) -> None:
     parser.set_defaults(command=command)
-    parser.add_argument("file", metavar="FILE", help="a CSV, TSV or workbook file, or - for text on standard input")
+    formats = "delimited text, a workbook, or an SPSS, Stata or Parquet file; - is standard input"
+    parser.add_argument("file", metavar="FILE", help=formats)
     column = "the column of values (default: the only numeric one); repeat it for samples side by side"
     if command.takes_column:
         parser.add_argument("--column", action="append", metavar="C", help=column)
@@ -130,6 +132,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             raise ValueError("--order chooses among the labels of --by, which is missing")
         if (given.header_line or 0) < 0:
             raise ValueError("--header-line counts from 1, or is 0 if there is no header")
+        if given.last_line is not None and given.last_line <= (given.header_line or 0):
+            raise ValueError("--last-line counts from 1, and comes after the header")
     except ValueError as error:
         raise UsageError(str(error)) from None
     return given

@@ -1,6 +1,7 @@
 """The subcommands. To add one, write a function from a table to a result, and enter it in `COMMANDS`."""
 
-from argparse import Namespace
+import re
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,24 +22,28 @@ class Command(NamedTuple):
     takes_column: bool = True
 
 
-def _values(table: Table, given: Namespace, most: int | None) -> dict[str, Any]:
-    """The columns of numbers by name, in the order given."""
-    names = [table.resolve(name) for name in given.column or [None]]
+def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tuple[list[str], dict[str, Any], Columns]:
+    """The names of the values, the keywords that hand the table to a test, and a record of the columns used."""
+    labelling = {role: table.resolve(name) for role in roles if (name := getattr(given, role)) is not None}
+    found = [table.column(name, besides=labelling.values()) for name in given.column or [None]]
+    names, most = [column.name for column in found], 1 if "by" in labelling else most
     if most is not None and len(names) > most:
         raise ValueError(f"--column was given {len(names)} times, but here it can be given at most {most}")
     if len(set(names)) < len(names):
         raise ValueError("--column names the same column twice")
-    return {name: table.numbers(asked) for name, asked in zip(names, given.column or [None], strict=True)}
-
-
-def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tuple[list[str], dict[str, Any], Columns]:
-    """The names of the values, the keywords that hand the table to a test, and a record of the columns used."""
-    labelling = {role: table.resolve(name) for role in roles if (name := getattr(given, role)) is not None}
-    data = _values(table, given, 1 if "by" in labelling else most)
-    if len({*data, *labelling.values()}) < len(data) + len(labelling):
+    if len({*names, *labelling.values()}) < len(names) + len(labelling):
         raise ValueError(f"--column and --{' and --'.join(labelling)} must name different columns")
-    labels = {role: table.labels(name) for role, name in labelling.items()}
-    return list(data), {"data": data, **labels}, {"columns": list(data), **labelling}
+    data = dict(zip(names, found, strict=True)) | {name: table.column(name) for name in labelling.values()}
+    return names, {"data": data, **labelling}, {"columns": names, **labelling}
+
+
+def names_wanted(given: Namespace) -> list[str]:
+    """What the arguments call columns, before the table is known. Any word of a formula may be one."""
+    names = [*(getattr(given, "column", None) or ()), getattr(given, "by", None), getattr(given, "subject", None)]
+    for text in vars(given).values():
+        if isinstance(text, str) and "~" in text and text != given.file:
+            names += [quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", text)]
+    return [name for name in names if name]
 
 
 def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
@@ -70,7 +75,7 @@ def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -
 
 def _lm(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
     names = formulas.columns_used([given.null, given.alternative], table.columns)
-    data = {name: table.values(name) for name in names}
+    data = {name: table.column(name) for name in names}
     return regression.lm(given.null, given.alternative, data, **keywords), {"columns": names}
 
 
@@ -87,7 +92,14 @@ def _number(metavar: str, meaning: str, default: float | None = None) -> dict[st
     return {"type": float, "metavar": metavar, "default": default, "required": default is None, "help": text}
 
 
-_BY = {"metavar": "G", "help": "the column of group labels"}
+class _OneFactor(Action):
+    def __call__(self, parser: ArgumentParser, given: Namespace, value: Any, flag: str | None = None) -> None:
+        if given.by is not None:
+            parser.error("--by takes one column; for several factors use ipjax lm, with a formula such as 'y ~ a * b'")
+        given.by = value
+
+
+_BY = {"action": _OneFactor, "metavar": "G", "help": "the column of group labels"}
 _FAMILIES = "normal, Laplace, Cauchy, logistic, Gumbel, log-exponential, t4 (any df)"
 
 COMMANDS = {

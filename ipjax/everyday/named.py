@@ -40,7 +40,7 @@ def _check_order(order: Sequence[Any] | None, by: Any) -> None:
 def _two_groups(x: Any, y: Any, data: Any, by: Any, order: Sequence[Any] | None) -> Samples:
     if by is None:
         return read.separate([column(data, x), column(data, y)], _names(x, y))
-    return read.grouped(column(data, x), column(data, by), order, most=2)
+    return read.grouped(column(data, x), read.labelling(data, by), order, most=2)
 
 
 def ttest(
@@ -61,7 +61,7 @@ def ttest(
 
     Args:
         x, y: the samples. The difference is x minus y.
-        mu: the mean, or the difference, under the null.
+        mu: the mean, or the difference, under the null. A list or an array gives one test for each value.
         alternative: "two-sided", "greater" or "less"; for one sample or pairs, also "directional", which compares
             mean ≤ mu with mean > mu.
         equal_var: whether two independent samples are taken to have a common variance. If not, the test is
@@ -70,6 +70,11 @@ def ttest(
         order: the two labels to compare, first and second.
         subject: with `by` and `paired`, the labels that say which rows form a pair.
     """
+    if isinstance(mu, tuple) and len(mu) == 2:
+        raise ValueError(
+            f"mu={mu} is not an interval: for an interval null give interval={mu}, "
+            f"and for one test of each value give a list, mu={list(mu)}"
+        )
     mu = as_finite(mu, "mu")
     if by is not None and y is not None:
         raise ValueError("give a second sample y or group labels by=, not both")
@@ -91,7 +96,7 @@ def ttest(
         if by is None:
             pairs = read.differences(column(data, x), column(data, y), _names(x, y))
         else:
-            pairs = read.matched(column(data, x), column(data, by), column(data, subject), order)
+            pairs = read.matched(column(data, x), read.labelling(data, by), column(data, subject), order)
         problem = _reworded(problems.normal_mean(mu, alternative), "observations", "differences")
         return Comparison.of(
             _reworded(problem, "the mean", "the mean difference, {} minus {},".format(*pairs.labels)), pairs, keywords
@@ -120,7 +125,7 @@ def anova(
     if by is not None:
         if len(groups) != 1:
             raise ValueError("with by=, give one column of values")
-        samples = read.grouped(column(data, groups[0]), column(data, by), order, problems.MOST_GROUPS)
+        samples = read.grouped(column(data, groups[0]), read.labelling(data, by), order, problems.MOST_GROUPS)
     elif len(groups) == 1 and isinstance(groups[0], Mapping):
         samples = read.separate([column(data, group) for group in groups[0].values()], list(groups[0]))
     elif len(groups) < 2:

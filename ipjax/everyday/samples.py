@@ -2,17 +2,21 @@
 
 import dataclasses
 import itertools
-import numbers
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ipjax import columns
 from ipjax.announcements import warn
 from ipjax.data import Summary, is_constant, refuse, spread_of
 from ipjax.numerics.tracing import Array, as_real, is_traced
+
+_SEVERAL_FACTORS = (
+    "by= takes one column of labels. For several factors, compare two models with "
+    "ipjax.lm('y ~ a + b', 'y ~ a * b', data), or all of them with ipjax.select('y ~ a * b', data)"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,15 +34,19 @@ def as_data(groups: list[Any]) -> Any:
     return groups if len(groups) > 1 else groups[0]
 
 
+def _names_in(table: Any) -> list[Any]:
+    return list(table.keys() if isinstance(table, Mapping) else getattr(table, "columns", ()))
+
+
 def column(table: Any, name: Any) -> Any:
     """A column by name, from a pandas or polars frame or a dict; anything else is taken to be the column itself."""
     if table is None:
         if isinstance(name, str):
             raise ValueError(f"{name!r} looks like a column name, so the table is needed too: pass data=")
         return name
-    if np.ndim(name):
+    if isinstance(name, list) or np.ndim(name):
         return name
-    names = list(table.keys() if isinstance(table, Mapping) else getattr(table, "columns", ()))
+    names = _names_in(table)
     matches = [found for found in names if found == name] or [
         found for found in names if str(found).strip().casefold() == str(name).strip().casefold()
     ]
@@ -48,9 +56,9 @@ def column(table: Any, name: Any) -> Any:
     return table[matches[0]]
 
 
-def require_aligned(*columns: Any) -> None:
+def require_aligned(*given: Any) -> None:
     """Rows are matched by position. pandas columns that share row labels out of step are meant otherwise."""
-    indexes = [values.index for values in columns if hasattr(values, "iloc")]
+    indexes = [values.index for values in given if hasattr(values, "iloc")]
     for first, second in itertools.combinations(indexes, 2):
         if not first.equals(second) and first.isin(second).any():
             raise ValueError(
@@ -58,31 +66,47 @@ def require_aligned(*columns: Any) -> None:
             )
 
 
-def _is_missing(value: Any) -> bool:
-    if value is None or value is np.ma.masked or (isinstance(value, str) and not value.strip()):
-        return True
-    return type(value).__name__ in ("NAType", "NaTType") or bool(value != value)
+def _is_batch_or_trace(values: Any) -> bool:
+    if isinstance(values, columns.Unread):
+        return False
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        return is_traced(values[:1], values[-1:]) or any(np.ndim(value) for value in values[:1])
+    return is_traced(values) or np.ndim(values) != 1
 
 
-def numbers_in(values: Any) -> Array:
+def numbers_in(values: Any, name: str = "") -> Array:
     """Floats, with NaN for every kind of missing value."""
     if hasattr(values, "columns"):
         if len(values.columns) != 1:
             raise ValueError("this is a whole table; pass one column, or a column's name with data=")
         values = values[values.columns[0]]
-    try:
+    if _is_batch_or_trace(values):
         return as_real(values, "the data")
-    except ValueError:
-        if not isinstance(values, Sequence) and np.ndim(values) != 1:
-            raise
-        return as_real([np.nan if not np.ndim(value) and _is_missing(value) else value for value in values], "the data")
+    return columns.as_numbers(values, str(getattr(values, "name", None) or name)).values
 
 
-def _labels_in(values: Any, length: int) -> list[Any]:
-    labels = [None if _is_missing(value) else value.strip() if isinstance(value, str) else value for value in values]
-    if len(labels) != length:
-        raise ValueError(f"there are {length} values but {len(labels)} labels")
+def _labels_in(values: Any, length: int, keyword: str) -> columns.Coded:
+    labels = columns.coded_labels(values, keyword)
+    if len(labels.codes) != length:
+        several = keyword == "by" and 1 < len(labels.codes) == len(labels.levels) < 5  # they may be columns' names
+        advice = f". {_SEVERAL_FACTORS}" if several else ""
+        raise ValueError(f"there are {length} values but {len(labels.codes)} labels{advice}")
     return labels
+
+
+def labelling(table: Any, by: Any) -> Any:
+    """The column that `by` gives or names, alone or in a list."""
+    names = _names_in(table)
+    several = isinstance(by, list | tuple) and len(by) > 0
+    if several and (np.ndim(by[0]) == 1 or all(isinstance(name, str) and name in names for name in by)):
+        if len(by) > 1 and not isinstance(by[0], tuple):
+            raise ValueError(_SEVERAL_FACTORS)
+        by = by[0] if len(by) == 1 else by
+    if len(getattr(by, "shape", ())) == 2:
+        if by.shape[1] > 1:
+            raise ValueError(_SEVERAL_FACTORS)
+        return by[by.columns[0]] if hasattr(by, "columns") else by[:, 0]
+    return column(table, by)
 
 
 def _without_missing(values: Array) -> tuple[Array, int]:
@@ -95,7 +119,8 @@ def _without_missing(values: Array) -> tuple[Array, int]:
 
 def separate(samples: Sequence[Any], labels: Sequence[Any] = ()) -> Samples:
     cleaned = [
-        (sample, 0) if isinstance(sample, Summary) else _without_missing(numbers_in(sample)) for sample in samples
+        (sample, 0) if isinstance(sample, Summary) else _without_missing(numbers_in(sample, str(label)))
+        for sample, label in itertools.zip_longest(samples, labels, fillvalue="")
     ]
     for label, (values, _) in zip(labels, cleaned, strict=False):
         if not isinstance(values, Summary) and np.shape(values) == (0,):
@@ -103,16 +128,16 @@ def separate(samples: Sequence[Any], labels: Sequence[Any] = ()) -> Samples:
     return Samples([values for values, _ in cleaned], tuple(map(str, labels)), sum(count for _, count in cleaned))
 
 
-def _rounding_of(*columns: Any) -> float:
+def _rounding_of(*given: Any) -> float:
     """In units of float64's, so that data stored in float32 are judged by their own precision."""
-    single = any("float32" in str(getattr(values, "dtype", "")).lower() for values in columns)
+    single = any("float32" in str(getattr(values, "dtype", "")).lower() for values in given)
     return 2.0**29 if single else 1.0
 
 
 def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
     if isinstance(x, Summary) or isinstance(y, Summary):
         raise ValueError("two summaries do not determine a paired test; give one Summary of the differences")
-    first, second = numbers_in(x), numbers_in(y)
+    first, second = map(numbers_in, (x, y), labels or ("x", "y"))
     if np.shape(first)[-1:] != np.shape(second)[-1:]:
         raise ValueError(
             f"paired samples must have the same length, not shapes {np.shape(first)} and {np.shape(second)}"
@@ -131,12 +156,6 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
     return Samples([values], labels, dropped, paired=True, magnitude=magnitude)
 
 
-def _rank(label: Any) -> tuple[float, str]:
-    """Numbers sort by value even as text, so that a file and a data frame give a difference the same sign."""
-    numeric = isinstance(label, numbers.Real) or re.fullmatch(r"[-+]?\d*[.,]?\d+", str(label))
-    return (float(label.replace(",", ".") if isinstance(label, str) else label) if numeric else np.inf), str(label)
-
-
 def _warn_of_lookalikes(levels: list[Any]) -> None:
     """Usually a slip in typing, which would add a group; but genotypes such as Aa and aa do differ."""
     seen: dict[str, Any] = {}
@@ -149,39 +168,45 @@ def _warn_of_lookalikes(levels: list[Any]) -> None:
             return
 
 
-def _levels(labels: list[Any], order: Sequence[Any] | None) -> list[Any]:
+def _levels(found: list[Any], order: Sequence[Any] | None) -> list[Any]:
     """Sorted, so that the order of the rows does not matter, unless the caller chooses."""
-    found = sorted(set(labels) - {None}, key=_rank)
+    found = sorted(found, key=columns.rank)
     _warn_of_lookalikes(found)
     if order is None:
         return found
     by_name = {str(level): level for level in found}
-    chosen = [level if level in found else by_name.get(str(level)) for level in order]
+    chosen = [level if level in found else by_name.get(str(level).strip()) for level in order]
     if None in chosen or len(set(chosen)) < len(chosen):
         raise ValueError(f"order must name distinct groups among {', '.join(map(str, found))}, not {list(order)}")
     return chosen
 
 
-def _coded(values: Any, by: Any, order: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray, list[Any], np.ndarray]:
-    """The values, each one's place among the levels (-1 for none), the levels, and which rows have no label."""
-    given, values = values, numbers_in(values)
-    if np.ndim(values) != 1:
+@dataclasses.dataclass(frozen=True)
+class _Labelled:
+    values: np.ndarray
+    codes: np.ndarray  # each value's place among the levels, or -1 for none
+    levels: list[Any]
+    unlabelled: np.ndarray  # rows with no label, unlike those whose group `order` leaves out
+
+
+def _labelled(values: Any, by: Any, order: Sequence[Any] | None, most: int) -> _Labelled:
+    numbers = numbers_in(values)
+    if np.ndim(numbers) != 1:
         raise ValueError("with by=, the values must be one column")
-    labels = _labels_in(by, len(values))
-    require_aligned(given, by)
-    levels = _levels(labels, order)
-    places = {level: place for place, level in enumerate(levels)}
-    codes = np.array([places.get(label, -1) for label in labels], int)
-    return values, codes, levels, np.array([label is None for label in labels], bool)
+    labels = _labels_in(by, len(numbers), "by")
+    require_aligned(values, by)
+    levels = _levels(labels.levels, order)
+    _check_count(levels, most)
+    places = np.array([levels.index(level) if level in levels else -1 for level in labels.levels], np.int32)
+    return _Labelled(numbers, labels.spread(places, -1), levels, labels.codes < 0)
 
 
 def grouped(values: Any, by: Any, order: Sequence[Any] | None, most: int) -> Samples:
     """Rows with no label are dropped too. Groups that `order` leaves out are not analysed, and not counted."""
-    values, codes, levels, unlabelled = _coded(values, by, order)
-    _check_count(levels, most)
-    samples = separate([values[codes == place] for place in range(len(levels))], levels)
-    sequence = codes[(codes >= 0) & ~np.isnan(values)]
-    return dataclasses.replace(samples, dropped=samples.dropped + int(unlabelled.sum()), sequence=sequence)
+    rows = _labelled(values, by, order, most)
+    samples = separate([rows.values[rows.codes == place] for place in range(len(rows.levels))], rows.levels)
+    sequence = rows.codes[(rows.codes >= 0) & ~np.isnan(rows.values)]
+    return dataclasses.replace(samples, dropped=samples.dropped + int(rows.unlabelled.sum()), sequence=sequence)
 
 
 def _check_count(levels: list[Any], most: int) -> None:
@@ -195,19 +220,19 @@ def _check_count(levels: list[Any], most: int) -> None:
 
 def matched(values: Any, by: Any, subject: Any, order: Sequence[Any] | None) -> Samples:
     """Pairs from a long table. A subject that lacks either value is a dropped pair, and so is a row with no subject."""
-    numbers, codes, levels, unlabelled = _coded(values, by, order)
-    _check_count(levels, 2)
-    subjects, nameless = _labels_in(subject, len(numbers)), 0
+    rows = _labelled(values, by, order, 2)
+    subjects = _labels_in(subject, len(rows.values), "subject")
     require_aligned(values, by, subject)
-    pairs: dict[Any, dict[int, float]] = {}
-    for value, code, name, blank in zip(numbers, codes, subjects, unlabelled, strict=True):
-        if code >= 0 or blank:
-            nameless += name is None
-            pair = {} if name is None else pairs.setdefault(name, {})
-            if code in pair and not blank:
-                raise ValueError(f"the subject {name} has more than one value in the group {levels[code]}")
-            pair[code] = value
-    dtype = np.float32 if _rounding_of(values) > 1 else float
-    first, second = (np.array([pair.get(code, np.nan) for pair in pairs.values()], dtype) for code in (0, 1))
-    samples = differences(first, second, tuple(map(str, levels)))
-    return dataclasses.replace(samples, dropped=samples.dropped + nameless)
+    counted, named = (rows.codes >= 0) | rows.unlabelled, subjects.codes >= 0
+    pairs = np.full((2, len(subjects.levels)), np.nan, np.float32 if _rounding_of(values) > 1 else float)
+    for place, level in enumerate(rows.levels):
+        members = named & (rows.codes == place)
+        counts = np.bincount(subjects.codes[members], minlength=1)
+        if counts.max() > 1:
+            name = subjects.levels[counts.argmax()]
+            raise ValueError(f"the subject {name} has more than one value in the group {level}")
+        pairs[place, subjects.codes[members]] = rows.values[members]
+    present, first_rows = np.unique(subjects.codes[counted & named], return_index=True)
+    first, second = pairs[:, present[first_rows.argsort()]]  # in the table's order
+    samples = differences(first, second, tuple(map(str, rows.levels)))
+    return dataclasses.replace(samples, dropped=samples.dropped + int((counted & ~named).sum()))

@@ -1,0 +1,72 @@
+"""The middle of a long text file, which holds only observations. pandas reads it, one column at a time."""
+
+import array
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ipjax import columns
+from ipjax.numerals import MISSING_NUMBERS
+from ipjax.tables.rows import Row
+
+
+class Bulk:
+    def __init__(self, content: bytes, separator: str, first_line: int, split: Callable[[], Iterator[Row]]) -> None:
+        """`content` is UTF-8, and `split` gives its rows as those of a short file are given."""
+        self.content, self.separator, self.first_line, self._split = content, separator, first_line, split
+        self.lines: Sequence[int] = range(first_line, first_line + content.count(b"\n"))
+        self._floats: dict[tuple[int, str], np.ndarray | None] = {}
+
+    def tidy(self, header: Row, keeps: Callable[[Row], bool]) -> None:
+        """Leave one observation on each line. pandas would pad a short row and cut a long one without a word."""
+        self._width = len(header.cells)
+        if self._is_regular(header):
+            return
+        text, self.lines = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), array.array("q")
+        writer = csv.writer(text, delimiter=self.separator, lineterminator="\n")
+        for row in filter(keeps, self._split()):
+            writer.writerow((*row.cells, *[""] * self._width)[: self._width])
+            self.lines.append(row.line)
+        text.seek(0)
+        self.content = text.buffer.read()
+
+    def _is_regular(self, header: Row) -> bool:
+        """Whether every line has the header's separators, and none is a comment or the header again."""
+        separator = self.separator.encode()
+        if b"#" in self.content and re.search(rb"(?:^|\s)#(?!N/A)", self.content):
+            return False
+        if re.search(rb'\n"?' + re.escape(max(header.cells[0], "\0").encode()) + rb"\W", self.content):
+            return False
+        marks = self.content.translate(None, bytes(set(range(256)) - set(separator + b'"\n')))
+        marks = re.sub(rb'"[^"\n]*"', b"", marks.replace(b'""', b""))
+        return marks == (separator * (self._width - 1) + b"\n") * len(self.lines)
+
+    def _read(self, position: int, **options: Any) -> Any:
+        import pandas as pd
+
+        if not self.lines:
+            return pd.Series([], dtype=options["dtype"])
+        layout = {"sep": self.separator, "header": None, "names": range(self._width), "usecols": [position]}
+        exact = {"skipinitialspace": True, "skip_blank_lines": False, "keep_default_na": False}
+        return pd.read_csv(io.BytesIO(self.content), **layout, **exact, **options)[position]
+
+    def floats(self, position: int, decimal: str) -> np.ndarray | None:
+        """A column of plain finite numbers, or None if it holds anything else."""
+        # pandas' parser keeps 17 digits, and counts leading zeros among them.
+        if b"0" * 7 in self.content and re.search(rb"[.,]0{7}(?=0*[1-9])\d{10}", self.content):
+            return None
+        if (position, decimal) not in self._floats:
+            options = {"decimal": decimal, "na_values": list(MISSING_NUMBERS)}
+            try:
+                values = self._read(position, dtype=np.float64, **options).to_numpy()
+            except ValueError:
+                values = None
+            self._floats[position, decimal] = None if values is None or np.isinf(values).any() else values
+        return self._floats[position, decimal]
+
+    def texts(self, position: int) -> columns.Coded:
+        return columns.factorize(self._read(position, dtype=object, na_filter=False))

@@ -1,0 +1,199 @@
+"""Delimited text as rows. ftfy decodes it, CleverCSV finds the separator, and `csv` splits the lines."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from ipjax.numerals import MISSING_NUMBERS, is_numeral
+from ipjax.tables.bulk import Bulk
+from ipjax.tables.headers import is_unit
+from ipjax.tables.rows import SAMPLE_ROWS, Reading, Row
+from ipjax.tables.sheet import Sheet
+
+_NO_SEPARATOR = "\x1f"
+_COMMENT = re.compile(r"\s*(?:#+(?:\s|$)(?<!###\n)|##+[^#\W]|```)")  # not #1 or #N/A, which may be cells
+_LONG = 1_000_000  # characters; from about here, importing pandas costs less than it saves
+_END = 100_000  # characters at each end of a long file in which titles, totals and notes are looked for
+_SIGNATURES = {
+    b"%PDF-": "a PDF document",
+    b"\x1f\x8b": "compressed with gzip, as R's .rds and .RData files are",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+    b"SQLite format": "an SQLite database",
+    b"ARROW1": "an Arrow file",
+    b"\x89HDF": "an HDF5 file",
+    b"\x93NUMPY": "a NumPy array",
+}
+
+
+def read(content: bytes, encoding: str | None, reading: Reading) -> Sheet:
+    text = _decoded(content, encoding, reading.origin)
+    if reading.last_line is not None:
+        text = "".join(itertools.islice((line[0] for line in re.finditer(r".*\n", text)), reading.last_line))
+    text = re.sub(r'\A"?sep=."?(?=\n)', "", text) if "sep=" in text[:5] else text  # Excel's hint
+    lines = text[: _line_end(text, _END)].split("\n")[:SAMPLE_ROWS]
+    separator = _find_separator(lines[max((reading.header_line or 0) - 1, 0) :], reading)
+    if separator == " ":
+        text = _single_spaced(text)
+    sheet = Sheet([], spaced=separator == " ", row_names=separator in " \t")
+    if separator == ";" or (separator in "\t| " and re.search(r"\d,\d", text[:_END])):
+        sheet.likely_decimal = None
+    sheet.numbers_as_text = {number for number, line in enumerate(lines, 1) if re.search(r'"\d+"', line)}
+
+    start, stop = (_line_end(text, _END), _line_end(text, len(text) - _END)) if len(text) > _LONG else (0, 0)
+    sheet.rows += _split(text[:start], separator, 1, sheet.comments)
+    line = text.count("\n", 0, start) + 1
+    if start < stop:
+        middle = text[start:stop].encode()
+        sheet.middle = Bulk(middle, separator, line, lambda: _split(middle.decode(), separator, line, []))
+    sheet.rows += _split(text[stop:], separator, line + text.count("\n", start, stop), sheet.comments)
+    return sheet
+
+
+def _decoded(content: bytes, encoding: str | None, origin: str) -> str:
+    import ftfy
+
+    try:
+        text = ftfy.guess_bytes(content)[0] if encoding is None else content.decode(encoding)
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}") from None
+    except UnicodeError as error:
+        raise ValueError(f"{origin} is damaged, or is not {encoding or 'UTF-16'} text ({error})") from None
+    kind = next((kind for signature, kind in _SIGNATURES.items() if content.startswith(signature)), None)
+    controls = len(re.findall(r"[\x01-\x08\x0e-\x19]", text[:2000]))  # a tenth of random bytes, and none of text
+    if kind or controls > 1 + len(text[:2000]) / 100 or "\0\0\0\0" in text[:20]:
+        formats = "CSV, a workbook, or an SPSS, Stata or Parquet file"
+        raise ValueError(f"{origin} is a binary file{f' ({kind})' if kind else ''}, not a table; save it as {formats}")
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(f"line {line} holds a NUL character; remove it or, if this is UTF-16, give --encoding utf-16")
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _line_end(text: str, position: int) -> int:
+    """The end of a line at or after `position`, outside a quoted cell unless a stray quotation mark hides that."""
+    first = end = text.find("\n", position) + 1 or len(text)
+    quotes = text.count('"', 0, end)
+    while quotes % 2 and end < min(first + _END // 2, len(text)):
+        start, end = end, text.find("\n", end) + 1
+        quotes += text.count('"', start, end)
+    return first if quotes % 2 else end
+
+
+def _single_spaced(text: str) -> str:
+    text = text.replace("\t", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace("\n ", "\n").replace(" \n", "\n").removeprefix(" ")
+
+
+def _without_remark(line: str) -> str:
+    return re.sub(r'(?<=\d)\s+#\s[^"\n]*$', "", line) if "#" in line else line
+
+
+def _split(text: str, separator: str, line: int, comments: list[Row]) -> Iterator[Row]:
+    """The rows that are not blank, numbered from `line`. Comments are set aside unparsed, as they may hold anything."""
+    text = re.sub(rf'" +(?=[{separator}\n])', '"', text)  # strict parsing refuses spaces after a closing quote
+    lines = io.StringIO(text)
+    for first in lines:
+        if _COMMENT.match(first):
+            words = first.strip().lstrip("#").strip().split(separator)
+            comments.append(Row(line, tuple(word.strip().strip('"') for word in words)))
+            line += 1
+            continue
+        record = itertools.chain([_without_remark(first)], lines)
+        reader = csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = tuple(map(str.strip, next(reader)))
+        except csv.Error as error:
+            raise ValueError(f"line {line} cannot be split into fields ({error}); check its quotation marks") from None
+        if any(cells):
+            yield Row(line, cells)
+        line += reader.line_num
+
+
+def _find_separator(lines: list[str], reading: Reading) -> str:
+    lines = [_without_remark(line) for line in lines if not _COMMENT.match(line)]
+    lines = [line for line in lines if line.strip() not in MISSING_NUMBERS and not re.match(r"#[^\W\d]", line)] or lines
+    if _is_spaced(lines):
+        return " "
+    if not any(map(str.strip, lines)) or _is_one_column([line.strip(" ") for line in lines], reading):
+        return _NO_SEPARATOR
+
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff("\n".join(lines[:100])[:20_000], delimiters=[",", ";", "\t", "|"])
+    if dialect is None:
+        raise ValueError("cannot tell which character separates the columns; save the table as plain CSV")
+    return dialect.delimiter or _NO_SEPARATOR
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether spaces split most lines alike into words and numbers, with no other separator among them."""
+    lines = [re.sub(r'"[^"]*"', "text", line).strip() for line in lines]
+    numbered = [index for index, line in enumerate(lines) if any(map(is_numeral, line.split()))]
+    if not numbered:
+        return False
+    width = Counter(len(lines[index].split()) for index in numbered).most_common(1)[0][0]
+    alike = [index for index in numbered if len(lines[index].split()) == width]
+    data, above = [lines[index] for index in alike], lines[alike[0] - 1] if alike[0] else ""
+    if width < 2 or 2 * len(alike) < len(lines) - alike[0] or len(above.split()) == 1 == width - 1:
+        return False
+    tabs = Counter(line.count("\t") for line in data)
+    if 0 not in tabs and not any("\t\t" in line for line in [above, *data] if line.count("\t") >= width):
+        return False
+    if all(is_numeral(line) for line in data) and not (len(above.split()) == width and data[0][-1].isdigit()):
+        return False  # such as 1 234,5 or 15 %
+    words = [word for line in [above, *data] for word in line.split()]
+    separated = sum(word.endswith(",") or (bool(re.search("[,;|]", word)) and not is_numeral(word)) for word in words)
+    return not separated
+
+
+def _is_one_column(lines: list[str], reading: Reading) -> bool:
+    """Any sniffer takes one column of decimal commas for two columns. The line above them tells which it is."""
+    numeric = [index for index, line in enumerate(lines) if is_numeral(line.strip('"'))]
+    if not numeric or 2 * len(numeric) < len(lines) - numeric[0]:
+        return False
+    values = [lines[index] for index in numeric]
+    if len(values) == 1 and numeric[0] < len(lines) - 1 and re.search(r"[,;\t|]", lines[-1]):
+        return False
+    if not any("," in value.replace('"', "") and '"' not in value for value in values):
+        return len(values) > 1 or not re.search(r"[,;\t|]", lines[max(numeric[0] - 1, 0)])
+    if numeric[0] == 0:
+        chosen = reading.decimal == "," or (reading.decimal == "." and reading.header_line != 0)
+        return "," not in values[0] or (chosen and not any(map(reading.wants, values[0].split(","))))
+    header = lines[numeric[0] - 1]
+    unquoted = re.sub(r'"[^"]*"|\([^)]*\)|\[[^]]*]', "", header)
+    if not re.search(r"[,;\t|]", unquoted) or reading.wants(header):
+        return True
+    return (
+        unquoted.count(",") == 1 and not re.search(r"[;\t|]", unquoted) and _has_comma_in_name(header, values, reading)
+    )
+
+
+def _has_comma_in_name(header: str, values: list[str], reading: Reading) -> bool:
+    """Whether a header such as "weight, kg" above lines such as 4,9 is one name or two."""
+    name = header.split(",")[1]
+    spaced, unit = name.startswith(" "), is_unit(name.strip())
+    counts = [value.partition(",")[0] for value in values]
+    counted = len(counts) > 2 and counts in ([str(i + start) for i in range(len(counts))] for start in (0, 1))
+    if '"' in header or reading.wants(name) or any(re.search(r"\.\d{0,2}(?!\d)|,\d{3}\.", value) for value in values):
+        return False
+    if reading.decimal is not None:
+        return reading.decimal == "," and (spaced or unit)
+    if any(value.startswith(("-0,", "−0,")) for value in values):
+        return True
+    if counted or not (spaced or (unit and len(name) > 1)):
+        return False
+    if (spaced and unit) or any("," not in value for value in values):
+        return True
+    raise ValueError(
+        f"{header!r} above {values[0]!r} may be two columns, or one with decimal commas; "
+        "give --decimal . for two, or --decimal , for one"
+    )

@@ -1,0 +1,223 @@
+"""From rows of text to a table: which rows are observations, and what each column's cells mean."""
+
+import bisect
+import contextlib
+import dataclasses
+import functools
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ipjax import columns, numerals
+from ipjax.announcements import warn
+from ipjax.numerals import MISSING_LABELS, MISSING_NUMBERS, Misfit, is_numeral
+from ipjax.tables import closing, headers
+from ipjax.tables.rows import HEADER_HINT, SAMPLE_ROWS, Reading, Row, numeric_positions, require_width
+from ipjax.tables.sheet import Sheet
+from ipjax.tables.table import FileColumn, Table
+from ipjax.tables.workbooks import NOT_CALCULATED
+
+
+def table_of(sheet: Sheet, reading: Reading) -> Table:
+    if not sheet.rows:
+        raise ValueError(f"{reading.origin} is empty")
+    names = headers.find_header(sheet, reading)
+    rows = [row for row in sheet.rows if names is None or row.line > names.line]
+    header = names or Row(0, ("\0",) * max(row.width for row in rows[: min(len(rows) // 2 + 1, SAMPLE_ROWS)]))
+    numeric = numeric_positions(rows)
+    if rows and numeric and all(headers.is_unit(cell) or not cell for cell in map(rows[0].cell, numeric)):
+        rows = rows[any(map(rows[0].cell, numeric)) :]
+    is_entry = _entries(rows, header, numeric)
+    rows = list(filter(is_entry, rows))
+
+    def keeps(row: Row) -> bool:
+        if entry := is_entry(row):
+            require_width(row, header)
+        return entry
+
+    if sheet.middle is not None:
+        sheet.middle.tidy(header, keeps)
+    style = _Style(sheet, reading.decimal, rows[:SAMPLE_ROWS])
+    if reading.last_line is None:
+        rows = _without_closing(closing.Body(rows, header, numeric, style.known_values), sheet)
+    if not rows:
+        raise ValueError(f"{reading.origin} has column names but no data")
+    for row in rows:
+        require_width(row, header)
+    titles = [title.strip("\0") for title in header.cells]
+    used = [i for i, title in enumerate(titles) if title or any(row.cell(i) for row in rows)]
+    return Table([_TextColumn(titles[i] or f"column {i + 1}", i, rows, style) for i in used])
+
+
+def _entries(rows: list[Row], header: Row, numeric: list[int]) -> Callable[[Row], bool]:
+    """A test that a row is not a note, the header again or a comment. #1 is a label, unless it hides a value."""
+    firsts = {row.cells[0] for row in rows}
+    unmarked = [row for row in rows if not row.cells[0].startswith("#")]
+    ordinary = 2 * len(unmarked) > len(rows)
+
+    def is_entry(row: Row) -> bool:
+        first = row.cells[0]
+        if first.startswith("#") and not re.fullmatch(r"#N/A|#[A-Z/0]+[!?]|#+", first):
+            hides = first[1:] in firsts or (0 in numeric and ordinary)
+            return not hides and any(is_numeral(cell) or cell in MISSING_NUMBERS - {""} for cell in row.cells[1:])
+        return not closing.is_marked_note(row) and (row.cells != header.cells or all(map(is_numeral, row.cells)))
+
+    return is_entry
+
+
+def _without_closing(body: closing.Body, sheet: Sheet) -> list[Row]:
+    kept = closing.without_notes(body)
+    summaries = closing.summaries(dataclasses.replace(body, rows=kept), sheet.totals)
+    if sheet.middle is not None:
+        for label in {cell for row in summaries for cell in row.cells if cell[:1].isalpha()}:
+            if label.encode() in sheet.middle.content:
+                raise ValueError(f"rows labelled {label!r} look like summaries among the observations; delete them")
+    if left_out := summaries + [row for row in body.rows[len(kept) :] if body.numbered(row)]:
+        shown = "; ".join(f"line {row.line} ({', '.join(filter(None, row.cells[:4]))})" for row in left_out[:5])
+        more = f"; and {len(left_out) - 5} more" if len(left_out) > 5 else ""
+        warn(f"left out as summaries or notes: {shown}{more}. To keep them, give --last-line", UserWarning)
+    return sorted(set(kept) - set(summaries)) if summaries else kept
+
+
+@dataclasses.dataclass
+class _Style:
+    """How a file writes its numbers."""
+
+    sheet: Sheet
+    decimal: str | None  # as the user gave it
+    sample: list[Row]
+
+    @functools.cached_property
+    def shown_decimal(self) -> str | None:
+        """The mark that the file's unambiguous numbers agree on."""
+        cells = {cell for row in self.sample for cell in row.cells}
+        marks = {match[1] for cell in cells if (match := re.fullmatch(r"-?\d+([.,])(?:\d\d?|\d{4,})", cell))}
+        return marks.pop() if len(marks) == 1 else None
+
+    def read(self, texts: list[str]) -> numerals.Quantities:
+        """1,234 alone is ambiguous, but not beside 0,5 in a file of semicolons, or beside 0.5 in one of commas."""
+        likely = self.sheet.likely_decimal
+        try:
+            return numerals.read_numbers(texts, self.decimal, likely)
+        except numerals.Ambiguous:
+            if self.shown_decimal == likely == ".":
+                return numerals.read_numbers(texts, ".")
+            return numerals.read_numbers(texts, None, self.shown_decimal)
+
+    def middle_floats(self, position: int, ends: numerals.Quantities) -> np.ndarray | None:
+        """A long file's middle, if it is written as plainly as its ends. An unknown mark lets in only whole numbers."""
+        decimal = ends.decimal or self.sheet.likely_decimal or "\x1e"
+        return None if self.sheet.middle is None or ends.unit else self.sheet.middle.floats(position, decimal)
+
+    def known_values(self, position: int, rows: list[Row], with_middle: bool) -> np.ndarray:
+        """The numbers that can be read, for checking a total."""
+        texts = list(filter(is_numeral, (row.cell(position) for row in rows)))
+        for decimal in (self.decimal, self.shown_decimal, ".", ","):
+            with contextlib.suppress(Misfit):
+                ends = numerals.read_numbers(texts, decimal, self.sheet.likely_decimal)
+                middle = self.middle_floats(position, ends) if with_middle else None
+                return ends.values if middle is None else np.append(ends.values, middle[~np.isnan(middle)])
+        return np.empty(0)
+
+
+@dataclasses.dataclass
+class _TextColumn(FileColumn):
+    name: str
+    position: int
+    rows: list[Row]
+    style: _Style
+
+    @functools.cached_property
+    def _cells(self) -> list[str]:
+        return [row.cell(self.position) for row in self.rows]
+
+    @property
+    def _before_middle(self) -> int:
+        middle = self.style.sheet.middle
+        return len(self.rows) if middle is None else bisect.bisect(self.rows, middle.first_line, key=lambda r: r.line)
+
+    def _with_middle(self, ends: np.ndarray, middle: np.ndarray) -> np.ndarray:
+        return np.concatenate([ends[: self._before_middle], middle, ends[self._before_middle :]])
+
+    @functools.cached_property
+    def _texts(self) -> columns.Coded:
+        coded = columns.factorize(self._cells)
+        if self.style.sheet.middle is not None:
+            middle = self.style.sheet.middle.texts(self.position)
+            codes = np.where(middle.codes < 0, -1, middle.codes + len(coded.levels))
+            levels = coded.levels + middle.levels
+            coded = columns.Coded(self._with_middle(coded.codes, codes), levels).renamed(levels)
+        if NOT_CALCULATED in coded.levels:
+            line = self._line(coded.first_row(coded.levels.index(NOT_CALCULATED)))
+            raise ValueError(
+                f"line {line}, column {self.name!r} is a formula with no stored value; "
+                "open the workbook in a spreadsheet program and save it, so that its formulas are calculated"
+            )
+        return coded
+
+    def _line(self, row: int) -> int:
+        before, middle = self._before_middle, self.style.sheet.middle
+        if middle is None or row < before:
+            return self.rows[row].line
+        inside = row - before < len(middle.lines)
+        return middle.lines[row - before] if inside else self.rows[row - len(middle.lines)].line
+
+    @contextlib.contextmanager
+    def _naming_the_line(self) -> Iterator[None]:
+        try:
+            yield
+        except Misfit as misfit:
+            row, cell = self._texts.first_row(misfit.index), self._texts.levels[misfit.index]
+            hint = f", or {HEADER_HINT}" if row < 10 and "not a number" in str(misfit) else ""
+            raise ValueError(f"line {self._line(row)}, column {self.name!r}: {cell!r} {misfit}{hint}") from None
+
+    def sample(self) -> list[str]:
+        known = [cell for cell in self._cells if cell not in MISSING_NUMBERS]
+        return known[:SAMPLE_ROWS] + known[SAMPLE_ROWS :: len(known) // SAMPLE_ROWS + 1]
+
+    def _numbers(self) -> columns.Column:
+        if self.style.sheet.middle is not None:
+            with contextlib.suppress(Misfit):  # the whole column may settle the decimal mark, or name the first fault
+                ends = self.style.read(self._cells)
+                if (middle := self.style.middle_floats(self.position, ends)) is not None:
+                    return columns.Column("numbers", self._with_middle(ends.values, middle))
+        with self._naming_the_line():
+            found = self.style.read(self._texts.levels)
+        return columns.Column("numbers", self._texts.spread(found.values), found.unit)
+
+    def numbers(self) -> columns.Column:
+        line = self.style.sheet.merged.get(self.position, 0)
+        if self.rows[0].line < line <= self.rows[-1].line:
+            raise ValueError(
+                f"line {line}, column {self.name!r} is merged with the cell above, so it may be one observation "
+                "or several; unmerge the cells"
+            )
+        return self._numbers()
+
+    def _require_filled_down(self) -> None:
+        """Merged cells that are saved as text keep their label only in the first row."""
+        starts = [index for index, cell in enumerate(self._cells) if cell]
+        if len(starts) > 1 and starts[0] == 0 and np.diff([*starts, len(self._cells)]).min() > 1:
+            raise ValueError(
+                f"the column {self.name!r} is filled only in the first row of each block (line {self.rows[1].line} "
+                "is empty); fill its labels down, or write NA where they are missing"
+            )
+
+    def labels(self) -> columns.Coded:
+        self._require_filled_down()
+        levels = self._texts.levels
+        return self._texts.renamed(
+            [None if one in MISSING_LABELS else unicodedata.normalize("NFC", one) for one in levels]
+        )
+
+    def meaning(self) -> columns.Column:
+        """Text in a file has no type, so digits are numbers."""
+        kind = columns.kind_of_text(self.sample())
+        if kind == "labels":
+            return columns.as_labels(self, self.name)
+        if kind == "numbers":
+            return self._numbers()
+        with self._naming_the_line():
+            return columns.elapsed(self._texts.spread(numerals.read_dates(self._texts.levels), "NaT"))
