@@ -6,6 +6,7 @@ from ipjax.constraints import Ball, Box, Region, SpreadBox, Unconstrained
 from ipjax.core.constraint import Constraint
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
+from ipjax.everyday.correlations import correlation
 from ipjax.everyday.named import (
     anova,
     cauchy_test,
@@ -48,6 +49,7 @@ __all__ = [
     "check_model",
     "comparators",
     "compare_families",
+    "correlation",
     "design_analysis",
     "distribution",
     "equal_variance_test",

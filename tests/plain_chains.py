@@ -4,7 +4,7 @@ import itertools
 
 import numba
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtri_exp
+from scipy.special import logsumexp
 
 
 def ratio_of_means(log_sums):
@@ -21,29 +21,32 @@ def full_rank_sets(designs):
     return sets[np.all(full, axis=0)]
 
 
-def truncated_normals(rng, mean, sd, low, high):
-    sign = np.where(mean > (low + high) / 2, 1, -1)
-    ends = log_ndtr(np.sort([sign * (low - mean) / sd, sign * (high - mean) / sd], axis=0))
-    u = rng.random(mean.shape)
-    return np.clip(mean + sign * sd * ndtri_exp(np.logaddexp(ends[0] + np.log(u), ends[1] + np.log1p(-u))), low, high)
+@numba.njit
+def _in_ball(rng, mean, sd, squared_radius):
+    """By rejection from a normal law shrunk toward the centre."""
+    a, b = (mean**2).sum(), len(mean) * sd**2
+    shrink = min(1.0, 2 * squared_radius / (b + np.sqrt(b * b + 4 * a * squared_radius)))
+    while True:
+        x = shrink * mean + shrink**0.5 * sd * rng.standard_normal(len(mean))
+        room = squared_radius - (x**2).sum()
+        if room >= 0 and 2 * sd**2 * rng.standard_exponential() >= (1 / shrink - 1) * room:
+            return x
 
 
-def linear(designs, y, low, high, chains=2000, steps=400, burn_in=60):
-    rng, sets = np.random.default_rng(0), full_rank_sets(designs)
-    size, inverses = sets.shape[1], [np.linalg.pinv(design[sets]) for design in designs]
-    mean, sd = np.full((chains, len(y)), (low + high) / 2), np.full((chains, 1), (high - low) / 4)
-    log_sums = np.full((chains, 2), -np.inf)
-    for step, model in itertools.product(range(-burn_in, steps), (1, 0)):
-        design, chosen = designs[model], rng.integers(len(sets), size=chains)
-        x = truncated_normals(rng, np.take_along_axis(mean, sets[chosen], 1), sd, low, high)
-        inverse = inverses[model][chosen]
-        residuals = x - np.einsum("cij,cj->ci", design[sets[chosen]], np.einsum("cji,ci->cj", inverse, x))
-        sd = np.sqrt((residuals**2).sum(1) / rng.chisquare(size - design.shape[1], chains))[:, None] + 1e-12
-        mean = np.einsum("cji,ci->cj", inverse, x + sd * rng.standard_normal(x.shape)) @ design.T
-        if step >= 0:
-            log_likelihood = -(np.log(sd) + ((y - mean) / sd) ** 2 / 2).sum(1)
-            log_sums[:, model] = np.logaddexp(log_sums[:, model], log_likelihood)
-    return ratio_of_means(log_sums)
+@numba.njit
+def reduced_linear(rng, q, b, chains, steps, burn_in):
+    """Draws of the null's σ, the alternative's σ and its μ, along the last axis, for q added columns in a ball."""
+    draws = np.empty((chains, steps, q + 2))
+    for chain in range(chains):
+        null_sd, mean = b, np.zeros(q + 1)
+        for step in range(-burn_in, steps):
+            x = _in_ball(rng, np.zeros(q + 1), null_sd, (q + 1) * b * b)
+            sd = abs(x[q] / rng.standard_normal())
+            mean[:q] = x[:q] + sd * rng.standard_normal(q)
+            null_sd = np.sqrt((_in_ball(rng, mean, sd, (q + 1) * b * b) ** 2).sum() / rng.chisquare(q + 1))
+            if step >= 0:
+                draws[chain, step, 0], draws[chain, step, 1], draws[chain, step, 2:] = null_sd, sd, mean[:q]
+    return draws
 
 
 @numba.njit

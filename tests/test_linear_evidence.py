@@ -63,6 +63,15 @@ def test_the_error_covers_a_finer_computation(q, log_spare, log_fit, log_width):
     assert abs(found.slope - finer.slope) < 2 * found.slope_error and 0.5 <= found.shrinkage <= 1 + 1e-9
 
 
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_a_large_batch_is_interpolated_within_its_error(spread):
+    rng = np.random.default_rng(0)
+    shares, widths = -rng.exponential(0.5, 20_000), 5 * np.exp(spread * rng.uniform(-1, 1, 20_000))
+    batch, direct = evidence(40, 3, shares, widths), evidence(40, 3, shares[:50], widths[:50])
+    assert batch.error.max() < 0.001 and np.all(abs(batch.log_bf10[:50] - direct.log_bf10) < batch.error[:50])
+    assert np.all(abs(batch.slope[:50] - direct.slope) < batch.slope_error[:50])
+
+
 def test_rows_outside_the_range_are_nan_and_leave_the_others_alone():
     found = evidence([15, 1, 15, 15, 15], 1, [-0.3, -0.3, np.nan, -np.inf, -0.3], [5, 5, 5, 5, 0])
     assert found.log_bf10[0] == evidence(15, 1, -0.3, 5).log_bf10 and np.isnan(found.log_bf10[1:]).all()

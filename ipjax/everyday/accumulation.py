@@ -8,7 +8,7 @@ import numpy as np
 from ipjax import inference
 from ipjax.core.constraint import Constraint
 from ipjax.data import Summary, as_summary, is_constant
-from ipjax.everyday.regression import LinearComparison
+from ipjax.everyday.regression import SolvedComparison
 from ipjax.everyday.result import Comparison
 from ipjax.everyday.samples import as_data
 from ipjax.models.exponential import ExponentialModel
@@ -60,13 +60,28 @@ def _constraint_for(result: Comparison, groups: list[np.ndarray]) -> Constraint 
         return None
 
 
+def _by_rows(result: SolvedComparison, keywords: dict[str, Any]) -> Accumulation:
+    """Each count of rows has its own designs, and so its own problem."""
+    counts = _counts(np.zeros(int(result.n), np.int8))
+    log_bf10, se, reliable = np.full(len(counts), np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
+    for place, count in enumerate(counts):
+        try:
+            problem, data = result.of_first(int(count))
+            problem.observe(data)
+        except ValueError:  # too few rows, a level that has not yet appeared, or a perfect fit
+            continue
+        found = inference.bayes_factor(problem, data, result.constraint if result.chosen_box else None, **keywords)
+        log_bf10[place], se[place], reliable[place] = found.log_bf10, found.se, found.reliable
+    return Accumulation(counts, log_bf10, se, reliable)
+
+
 def accumulate(result: Comparison, **keywords: Any) -> Accumulation:
     """The test repeated on the first n observations, each time with their default box unless one was chosen."""
     result.require_single("evidence by observation")
     if any(isinstance(group, Summary) for group in result.groups):
         raise ValueError("evidence by observation needs the observations in order, and a Summary does not hold them")
-    if isinstance(result, LinearComparison):
-        raise ValueError("evidence by observation is not available for linear models: each new row changes the priors")
+    if isinstance(result, SolvedComparison):
+        return _by_rows(result, keywords)
     arrivals = _arrivals(result)
     counts, defined = _counts(arrivals), {}
     for place, count in enumerate(counts):

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison
 from ipjax.posteriors import Interval
-from ipjax.priors import integral_priors
 
 _PRIOR_DRAWS = 400_000
 _BINS = 120
@@ -54,9 +52,7 @@ def _shown(result: Comparison, draws: dict[str, np.ndarray], parameter: str | No
 
 def densities(result: Comparison, parameter: str | None = None) -> Densities:
     """Of the effects, or of the parameter named. Two families have no effect, so they show the first parameter."""
-    if parameter is None and isinstance(result, LinearComparison):
-        parameter = result.main_coefficient
-    posterior, problem = result.posterior(), result.problem
+    parameter, posterior = parameter or result.main_parameter, result.posterior()
     weights, shown = posterior.weights.ravel(), _shown(result, posterior.draws, parameter)
     curves, ends = {}, []
     for name, values in shown.items():
@@ -64,15 +60,14 @@ def densities(result: Comparison, parameter: str | None = None) -> Densities:
         curves[name] = _curve(values.ravel(), weights, 1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, blur=2.5)
         ends += list(curves[name].x[[0, -1]])
 
-    null_value = result.null_effect if parameter is None else None
+    null_value = result.null_value_of(parameter)
     # Any further from the null value, and the posterior would be a spike.
     if null_value is not None and abs(null_value - np.mean(ends)) < 5 * np.ptp(ends):
         ends += [null_value - 0.05 * np.ptp(ends), null_value + 0.05 * np.ptp(ends)]
     window, prior = (float(min(ends)), float(max(ends))), None
 
-    if problem.remedy(result.constraint) is None:
-        draws = integral_priors(problem, result.constraint, key=result.key_data, target_se=0.01).draws(_PRIOR_DRAWS)
-        values = np.concatenate(list(_shown(result, result.unshifted(draws.alternative), parameter).values()))
+    if (draws := result.prior_draws(parameter, _PRIOR_DRAWS)) is not None:
+        values = np.concatenate(list(_shown(result, draws, parameter).values()))
         # The window of a large sample holds few of the prior's draws, so the bins are never much finer than it.
         margin = max(np.ptp(np.quantile(values, [0.25, 0.75])) - np.ptp(window) / 2, 0)
         prior = _curve(values, np.full(len(values), 1 / len(values)), window[0] - margin, window[1] + margin, blur=1.5)

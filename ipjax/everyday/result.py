@@ -10,6 +10,7 @@ from ipjax.data import Summary
 from ipjax.everyday.samples import Samples, as_data
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array
+from ipjax.priors import integral_priors
 from ipjax.results import Result
 
 
@@ -38,11 +39,12 @@ class Comparison(Result):
     )
 
     @classmethod
-    def of(cls, problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0) -> Self:
-        """`keywords` are `constraint=` and those of `bayes_factor`."""
+    def of(cls, problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0, **own: Any) -> Self:
+        """`keywords` are `constraint=` and those of `bayes_factor`; `own` are a subclass's fields."""
         constraint = keywords.pop("constraint", None)
         result = inference.bayes_factor(problem, as_data(samples.groups), constraint, **keywords)
-        return cls(**vars(result), **vars(samples), problem=problem, shift=shift, chosen_box=constraint is not None)
+        chosen = constraint is not None
+        return cls(**vars(result), **vars(samples), problem=problem, shift=shift, chosen_box=chosen, **own)
 
     @property
     def data(self) -> Any:
@@ -80,11 +82,27 @@ class Comparison(Result):
             return None
         return 0.0 if self.problem.value is None else float(self.problem.value)
 
+    def null_value_of(self, parameter: str | None) -> float | None:
+        """For a plot of this parameter, or of the effect."""
+        return self.null_effect if parameter is None else None
+
     def posterior(self) -> posteriors.Posterior:
         """Weighted draws of the alternative's parameters, under its integral prior."""
         self.require_single("a posterior")
         found = posteriors.posterior(self.problem, self.data, self.constraint, key=self.key_data)
         return found._replace(draws=self.unshifted(found.draws))
+
+    @property
+    def main_parameter(self) -> str | None:
+        """The parameter that a plot shows in place of the effects, if those cannot share an axis."""
+        return None
+
+    def prior_draws(self, parameter: str | None, count: int) -> dict[str, Array] | None:
+        """Of the alternative's parameters, or at least of the one named; None if its prior is improper."""
+        if self.problem.remedy(self.constraint) is not None:
+            return None
+        priors = integral_priors(self.problem, self.constraint, key=self.key_data, target_se=0.01)
+        return self.unshifted(priors.draws(count).alternative)
 
     def unshifted(self, parameters: dict[str, Array]) -> dict[str, Array]:
         """Draws for the first group as the user gave it."""

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.numerics.least_squares import pick
 from ipjax.numerics.tracing import Array
 
 Bases = list[np.ndarray]  # each (rows, columns), with columns of mean square 1
@@ -122,9 +121,6 @@ class TrainingSets:
                 "extreme values of a predictor; transform it, or leave those rows out"
             )
 
-        # The typical variance of a prediction from a training sample, over that of an observation: 1 for ANOVA.
-        self.extrapolation = max(np.median((np.linalg.svdvals(basis[typical]) ** -2).sum(1)) for basis in bases)
-
     def _by_rejection(self, rng: np.random.Generator, bases: Bases) -> np.ndarray:
         sets = _random_sets(rng, self.row_count, self.size, _TRIALS)
         return sets[_least_pivot(bases, sets) > _SINGULAR]
@@ -144,7 +140,8 @@ class TrainingSets:
     def rows(self, u: Array) -> Array:
         """Shape (size, lanes)."""
         if self.sets is not None:
-            return pick(self.sets, self.place(u), np.dtype(np.int32))
+            found = jnp.asarray(self.sets, jnp.int32).at[self.place(u)].get(mode="promise_in_bounds")
+            return jnp.moveaxis(found, -1, 0)
         seed = _scrambled((u * 2.0**32).astype(jnp.uint32))
         steps = np.arange(1, self.size + 1, dtype=np.uint32)[:, None]
         tops = np.uint32(self.row_count - self.size - 1) + steps

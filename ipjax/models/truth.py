@@ -8,7 +8,7 @@ from ipjax.core.model import Model
 from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.models.exponential import ExponentialModel
-from ipjax.models.linear import ResponseModel
+from ipjax.models.linear.reduced import ReducedModel
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
 from ipjax.models.sided import SidedNormalModel
@@ -30,7 +30,7 @@ class Truth(NamedTuple):
         if (
             problem.shape
             or not problem.has_effect
-            or isinstance(model, ResponseModel)
+            or isinstance(model, ReducedModel)
             or not isinstance(model, NormalModel | ExponentialModel | LocationScaleModel)
         ):
             raise ValueError("this problem has no single effect size; simulate the data sets and pass them as a batch")

@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.models.linear.batches import Values, interpolated
 from ipjax.models.linear.integration import Rule, frozen, up_to
-from ipjax.models.linear.likelihood import Reduced, likelihood, rough_log_likelihood
+from ipjax.models.linear.likelihood import Likelihood, Reduced, rough_log_likelihood
 from ipjax.models.linear.prior import LogDensity, solved_prior
 from ipjax.numerics.tracing import Array, as_real, is_traced, namespace, whole_number
 
@@ -22,6 +23,7 @@ MOST_ADDED = 200
 _FAR = 25.0  # in log scale from the data; the slowest tail falls at rate 1.37
 _OUTER, _INNER = 64, 40  # intervals of the quadrature at its first level
 _LEVELS = 3  # each doubles the nodes
+_MOST_DIRECT = 100  # rows; more of them, if they have one df, are interpolated
 _CHUNK = 8  # rows whose nodes fit a processor's cache together
 
 
@@ -73,18 +75,23 @@ def _integrate(log_terms: Array, weights: Array, priors: list[LogDensity], x: Ar
     return Marginal(largest + xp.log(total), slope), terms / total[..., None, :]
 
 
-def _null(data: Reduced, log_width: Array, priors: list[LogDensity], intervals: int) -> Marginal:
-    """The mean of the prior density of log σ over its default posterior. x is log(σ / s₀)."""
-    xp = namespace(data, log_width)
+def scales(df: Array, log_width: Array, prior: LogDensity, intervals: int) -> tuple[Rule, Array]:
+    """Nodes in x = log(σ / s₀) for the null, and its default posterior's log density there, up to a constant."""
+    xp = namespace(df, log_width)
 
     def log_posterior(x: Array) -> Array:
-        return -data.df * (x + xp.expm1(-2 * x) / 2)
+        return -df * (x + xp.expm1(-2 * x) / 2)
 
     def guide(x: Array) -> Array:
-        return log_posterior(x) + priors[0].with_slope(x - log_width)[0]
+        return log_posterior(x) + prior.with_slope(x - log_width)[0]
 
-    rule = up_to(guide, frozen(3 / xp.sqrt(data.df)), 3.0, _FAR + 0 * data.df, intervals)
-    log_terms = log_posterior(rule.nodes) + rule.log_spacing
+    rule = up_to(guide, frozen(3 / xp.sqrt(df)), 3.0, _FAR + 0 * df, intervals)
+    return rule, log_posterior(rule.nodes) + rule.log_spacing
+
+
+def _null(data: Reduced, log_width: Array, priors: list[LogDensity], intervals: int) -> Marginal:
+    """The mean of the prior density of log σ over its default posterior."""
+    xp, (rule, log_terms) = namespace(log_width), scales(data.df, log_width, priors[0], intervals)
     found, _ = _integrate(log_terms, rule.weights, priors, rule.nodes - log_width)
     # The posterior's constant, (df/2)^(df/2) e^(-df/2) · 2 / Γ(df/2), by Stirling's series four steps further on.
     half, shifted = data.df / 2, data.df / 2 + 4
@@ -121,12 +128,12 @@ def _alternative(data: Reduced, log_width: Array, priors: list[LogDensity], leve
     """Over the null's default marginal, and with the shrinkage."""
     xp, q = namespace(data, log_width), data.q
     rule, r, gap, log_relative = lengths(data, log_width, priors[0], _OUTER << level)
-    given = likelihood(data, r, gap, _INNER << level)
-    inner = given.value[..., [0, 1, 0]]
-    weights = inner * rule.weights[:, [0, 0, 1]]
+    given = Likelihood.of(data, r, gap, _INNER << level)
+    inner = given.value
+    weights = inner[..., [0, 1, 0]] * rule.weights[:, [0, 0, 1]]
     found, density = _integrate(given.log_unit + rule.log_spacing, weights, priors, log_relative)
     # A wider ball also admits longer samples. Where the last node is not at the edge, nothing is there.
-    at_edge = density[..., -1, :] * given.value[..., -1, [0, 1, 0, 0]] * xp.exp(-rule.log_spacing[..., -1:])
+    at_edge = density[..., -1, :] * inner[..., -1, [0, 1, 0, 0]] * xp.exp(-rule.log_spacing[..., -1:])
     log_constant = math.log(4 / math.pi) + math.lgamma((q + 1) / 2) - math.lgamma(q / 2)
     log_factor = _log_half_step(data.df / 2) - q / 2 * xp.log1p(data.kappa) + log_constant
     shrinkage = (density[..., 0] * given.shrinkage) @ rule.weights[:, 0]
@@ -173,6 +180,21 @@ def _concrete(rows: np.ndarray, q: int, tolerance: float, level: int = 0) -> np.
     return found
 
 
+def _many(df: float, q: int, log_residual_share: np.ndarray, width: np.ndarray, tolerance: float) -> Evidence:
+    """With x = -log(1 - R²), log BF10 less (df - q - 1) x / 2 is bounded, and smooth in log(1 + x)."""
+    rate = (df - q - 1) / 2
+
+    def smooth_parts(points: np.ndarray) -> Values:
+        share = -np.expm1(points[0])
+        found = Evidence(*_concrete(np.stack([np.full_like(share, df), share, np.exp(points[1])]), q, tolerance))
+        values = [found.log_bf10 + rate * share, found.slope, found.shrinkage]
+        return np.array(values), np.array([found.error, found.slope_error, found.error])
+
+    points = np.stack([np.log1p(-log_residual_share), np.log(width)])
+    (bounded, slope, shrinkage), (error, slope_error, _) = interpolated(smooth_parts, points)
+    return Evidence(bounded - rate * log_residual_share, error, slope, slope_error, shrinkage)
+
+
 def evidence(df: Any, q: int, log_residual_share: Any, width: Any, tolerance: float = 1e-3) -> Evidence:
     """The evidence for q added columns. The arrays broadcast, and a row outside its range is NaN.
 
@@ -197,6 +219,9 @@ def evidence(df: Any, q: int, log_residual_share: Any, width: Any, tolerance: fl
             found = _evaluate(df, q, share, width, 0)
         return Evidence(*(jnp.where(valid, part, jnp.nan) for part in found))
     results = np.full((len(Evidence._fields), *valid.shape), np.nan)
-    if valid.any():
-        results[:, valid] = _concrete(np.stack([df[valid], share[valid], width[valid]]), q, tolerance)
+    df, share, width = df[valid], share[valid], width[valid]
+    if len(df) > _MOST_DIRECT and df.min() == df.max():
+        results[:, valid] = _many(df[0], q, share, width, tolerance)
+    elif len(df):
+        results[:, valid] = _concrete(np.stack([df, share, width]), q, tolerance)
     return Evidence(*results)

@@ -35,10 +35,6 @@ class Reduced(NamedTuple):
     def kappa(self) -> Array:
         return self.df / (self.q + 1)
 
-    @property
-    def power(self) -> Array:
-        return (self.df + 1) / 2
-
 
 class Peak(NamedTuple):
     """The function ε^a (1 - ε)^b (1 + k ε)^-n of logit ε."""
@@ -49,7 +45,7 @@ class Peak(NamedTuple):
 
     @staticmethod
     def of(a: float, b: float, k: Array, n: Array) -> "Peak":
-        xp = namespace(k, n)
+        xp = namespace(k)
         # The odds t = ε / (1 - ε) solve b (1 + k) t² + (k (n - a) + b - a) t = a. Dividing by 1 + k avoids overflow.
         linear = (k * (n - a) + b - a) / (1 + k)
         odds = 2 * a / (1 + k) / (linear + xp.sqrt(linear**2 + 4 * a * b / (1 + k)))
@@ -80,67 +76,97 @@ def _cap_moment(q: int) -> float:
     return math.exp(math.lgamma(q / 2) - math.lgamma((q + 1) / 2)) / (2 * math.sqrt(math.pi))
 
 
-def _least_sum(data: Reduced, gap: Array) -> Array:
-    """The least B, over 1 - R², minus 1. `gap` is r less the estimate's length."""
-    xp = namespace(data, gap)
-    return (gap * xp.exp(-data.log_residual / 2)) ** 2 * (data.kappa / (1 + data.kappa))
+class Geometry(NamedTuple):
+    """What the integral over D needs, at each length r."""
 
+    q: int
+    n: Array
+    c: Array  # ‖√κ y_q‖ / r
+    excess: Array  # the least B is (1 - R²) (1 + excess)
+    k: Array  # across the caps, where (D / r)² = (1 + c)² - 4 c ε, B grows by the factor 1 + k ε
+    k_inside: Array  # likewise across the whole spheres, where (D / r)² = (1 - c)² (1 - ε)
 
-def _steepness(data: Reduced, r: Array, excess: Array) -> Array:
-    """k, such that B grows by the factor 1 + k ε across the caps."""
-    scale = namespace(data, r).exp(-data.log_residual / 2)
-    return 4 * (r * scale) * (data.estimate * scale / (1 + excess)) * (data.kappa / (1 + data.kappa))
+    @staticmethod
+    def of(data: Reduced, r: Array, gap: Array) -> "Geometry":
+        """`gap` is r less the estimate's length."""
+        kappa, scale = data.df / (data.q + 1), namespace(r).exp(-data.log_residual / 2)
+        c, weight = kappa * data.estimate / r, kappa / (1 + kappa)
+        excess = (gap * scale) ** 2 * weight
+        k = 4 * weight * (r * scale) * (data.estimate * scale / (1 + excess))
+        k_inside = (r * (1 - c) * scale) ** 2 / (1 + excess) / (1 + k) / (1 + kappa)
+        return Geometry(data.q, (data.df + 1) / 2, c, excess, k, k_inside)
+
+    @property
+    def peak(self) -> Peak:
+        """Of the caps' integrand, without its slowly varying factors."""
+        return Peak.of((self.q + 1) / 2, (self.q + 1) / 2, self.k, self.n)
 
 
 def rough_log_likelihood(data: Reduced, r: Array, gap: Array) -> Array:
     """By Laplace's method, with x_q on the ball's surface, and up to a constant."""
-    xp, a, excess = namespace(data, r), (data.q + 1) / 2, _least_sum(data, gap)
-    peak = Peak.of(a, a, _steepness(data, r, excess), data.power)
-    return xp.log(r * peak.scale) + peak.log_height - data.power * xp.log1p(excess)
+    xp, at = namespace(r), Geometry.of(data, r, gap)
+    peak = at.peak
+    return xp.log(r * peak.scale) + peak.log_height - at.n * xp.log1p(at.excess)
+
+
+class Part(NamedTuple):
+    """The integrand over the caps, or over the whole spheres: (..., lengths, nodes)."""
+
+    odds: Array  # ε / (1 - ε)
+    terms: Array
+    weights: np.ndarray
+
+
+def _caps(at: Geometry, peak: Peak, intervals: int) -> tuple[Part, Array]:
+    """Also the integral with the first coordinate of v in it, over 2 c r."""
+    xp, q, c = namespace(at.c), at.q, at.c
+    odds, log_spacing, weights = peak.rule((q + 1) / 2, intervals)
+    rest = 1 / (1 + odds)
+    share = odds * rest
+    log_sines = xp.log(share * rest)
+    log_base = log_spacing + log_sines - at.n * xp.log1p(at.k * share) - frozen(peak.log_height)
+    squares = (1 - c) ** 2 + 4 * c * rest
+    distance, surface = xp.sqrt(squares), xp.exp((q - 1) / 2 * log_sines + log_base)
+    cosine = (c - 1 + 2 * rest) / distance
+
+    position = xp.fmin(abs(cosine), 1) * _CAP_PIECES
+    piece, (values, rises) = position.astype(int), xp.asarray(_cap_table(q), position.dtype)
+    caps = surface * (values.take(piece) + (position - piece) * rises.take(piece))
+    # A cap past the equator is the sphere less the opposite cap.
+    wide = cosine < 0
+    spheres = xp.exp(wide * ((q - 1) / 2 * xp.log(squares / 4) + log_base))
+    terms = xp.where(wide, spheres - caps, caps) * (2 * c / distance)
+    return Part(odds, terms, weights), surface @ weights[:, 0] * _cap_moment(q)
+
+
+def _spheres(at: Geometry, peak: Peak, intervals: int) -> Part:
+    xp, q, inside = namespace(at.c), at.q, at.c < 1
+    k = xp.where(inside, at.k_inside, 0)
+    odds, log_spacing, weights = Peak.of(1, q / 2, k, at.n).rule(1, intervals)
+    share = odds / (1 + odds)
+    log_factor = q * xp.log(xp.where(inside, 1 - at.c, 1) / 2) - at.n * xp.log1p(at.k) - frozen(peak.log_height)
+    log_terms = log_spacing - q / 2 * xp.log1p(odds) - at.n * xp.log1p(k * share)
+    return Part(odds, inside * share * xp.exp(log_terms + inside * log_factor), weights)
 
 
 class Likelihood(NamedTuple):
+    """r^(1-q) ∫ D^(q-1) (the sphere's share) (B / (1 - R²))^-n dD, for each length r."""
+
     log_unit: Array  # (..., lengths): the rest are multiples of this
-    value: Array  # (..., lengths, 2): by the rule and by its nested half
+    caps: Part
+    spheres: Part
     shrinkage: Array  # (..., lengths): the value times the posterior mean of μ over its estimate
 
+    @staticmethod
+    def of(data: Reduced, r: Array, gap: Array, intervals: int) -> "Likelihood":
+        xp, kappa = namespace(r), data.df / (data.q + 1)
+        at = Geometry.of(Reduced(data.q, *(part[..., None] for part in data[1:])), r[..., None], gap[..., None])
+        peak = at.peak
+        caps, moment = _caps(at, peak, intervals)
+        log_unit = xp.log(r) + (at.q - 1) * math.log(2) + (frozen(peak.log_height) - at.n * xp.log1p(at.excess))[..., 0]
+        return Likelihood(log_unit, caps, _spheres(at, peak, intervals), 2 * kappa / (1 + kappa) * moment)
 
-def likelihood(data: Reduced, r: Array, gap: Array, intervals: int) -> Likelihood:
-    """r^(1-q) ∫ D^(q-1) (the sphere's share) (B / (1 - R²))^-n dD, for each length r."""
-    xp, q, a = namespace(data, r), data.q, (data.q + 1) / 2
-    data = Reduced(q, *(part[..., None] for part in data[1:]))
-    r, excess, n = r[..., None], _least_sum(data, gap[..., None]), data.power
-    k, c = _steepness(data, r, excess), data.kappa * data.estimate / r  # c and D are in units of r
-
-    peak = Peak.of(a, a, k, n)
-    odds, log_spacing, weights = peak.rule(a, intervals)
-    rest = 1 / (1 + odds)
-    share, log_height = odds * rest, frozen(peak.log_height)
-    log_sines = xp.log(share * rest)
-    log_base = log_spacing - n * xp.log1p(k * share) - log_height
-    squares = (1 - c) ** 2 + 4 * c * rest
-    distance, surface = xp.sqrt(squares), xp.exp(a * log_sines + log_base)
-    cosine = (c - 1 + 2 * rest) / distance
-
-    position = xp.minimum(abs(cosine), 1) * _CAP_PIECES
-    piece, table = xp.nan_to_num(position).astype(int), xp.asarray(_cap_table(q), position.dtype)
-    caps = surface * (table[0].take(piece) + (position - piece) * table[1].take(piece))
-    # Spheres are in units of 2^(q-1), as `surface` is. A cap past the equator is the sphere less the opposite cap.
-    wide = cosine < 0
-    spheres = xp.exp(xp.where(wide, (q - 1) / 2 * xp.log(squares / 4) + log_sines + log_base, 0))
-    value = (xp.where(wide, spheres - caps, caps) * (2 * c / distance)) @ weights
-    moment = 2 * _cap_moment(q) * data.kappa / (1 + data.kappa)
-    shrinkage = (surface * moment) @ weights[:, 0]
-
-    # The whole spheres, where D² = (1 - c)² (1 - ε).
-    inside = c < 1
-    radius = xp.where(inside, 1 - c, 1)
-    k_inside = (r * radius * xp.exp(-data.log_residual / 2)) ** 2 / (1 + data.kappa) / (1 + excess) / (1 + k)
-    odds, log_spacing, weights = Peak.of(1, q / 2, k_inside, n).rule(1, intervals)
-    share = odds / (1 + odds)
-    log_terms = log_spacing - q / 2 * xp.log1p(odds) - n * xp.log1p(k_inside * share)
-    log_factor = q * xp.log(radius / 2) - n * xp.log1p(k) - log_height
-    value = value + (share * xp.exp(log_terms + xp.where(inside, log_factor, -np.inf))) @ weights
-
-    log_unit = xp.log(r) + (q - 1) * math.log(2) + log_height - n * xp.log1p(excess)
-    return Likelihood(log_unit[..., 0], value, shrinkage)
+    @property
+    def value(self) -> Array:
+        """(..., lengths, 2): by the rule and by its nested half."""
+        return self.caps.terms @ self.caps.weights + self.spheres.terms @ self.spheres.weights

@@ -16,7 +16,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ipjax.numerics.tracing import Array, namespace
 
@@ -42,8 +41,8 @@ class LogDensity(NamedTuple):
 
     def with_slope(self, x: Array) -> tuple[Array, Array]:
         xp, position = namespace(x), (x - self.start) / self.step
-        piece = xp.clip(xp.nan_to_num(position), 0, self.coefficients.shape[1] - 1).astype(int)
-        (c0, c1, c2, c3), t = xp.asarray(self.coefficients, x.dtype)[:, piece], position - piece
+        piece = xp.fmin(xp.fmax(position, 0), self.coefficients.shape[1] - 1).astype(int)
+        (c0, c1, c2, c3), t = xp.asarray(self.coefficients, x.dtype).take(piece, 1), position - piece
         return c0 + t * (c1 + t * (c2 + t * c3)), (c1 + t * (2 * c2 + 3 * t * c3)) / self.step
 
 
@@ -54,6 +53,8 @@ class SolvedPrior(NamedTuple):
 
 def _log_bessel(a: float) -> Callable[[np.ndarray], np.ndarray]:
     """log F(a, k) - k as a function of log k, from a table that errs by less than 1e-5."""
+    from scipy import special
+
     log_k = np.linspace(-14, 19, int(3000 * a**0.5) + 4000)
     small, large = np.split(np.exp(log_k), [np.searchsorted(log_k, math.log(30))])
     series = np.log(special.hyp0f1(a, small**2 / 4)) - small
@@ -70,7 +71,7 @@ def _log_chi(d: int, log_u: np.ndarray) -> np.ndarray:
 def _softplus_rule(low: float, high: float, step: float) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights on (0, high): evenly spaced above 1, and geometrically down to e^low."""
     y = np.arange(low, high + step, step)
-    return np.logaddexp(0, y), step * special.expit(y)
+    return np.logaddexp(0, y), step * np.exp(-np.logaddexp(0, -y))
 
 
 def _scale_rule(d: int, lowest: float, fineness: float) -> tuple[np.ndarray, np.ndarray]:
@@ -121,6 +122,8 @@ def _long_moves(
     steps: HalfSteps, log_r: np.ndarray, weights: np.ndarray, xi_rule: tuple[np.ndarray, np.ndarray], fineness: float
 ) -> np.ndarray:
     """The probabilities of r → (μ, σ) → r′ between the nodes, for the other ξ."""
+    from scipy.special import chndtr
+
     (all_xi, xi_weights), d = xi_rule, steps.d
     kernel = np.zeros((len(log_r), len(log_r)))
     scale_rule = _scale_rule(d, log_r.min() - math.log(all_xi[-1]), fineness)
@@ -131,7 +134,7 @@ def _long_moves(
         log_posterior, log_sample = steps.log_densities(xi, log_r[near] - log_scale)
 
         mass, cut = np.ones_like(xi), radius < np.sqrt(xi**2 + d) + 6
-        mass[cut] = special.chndtr(radius**2, d, xi[cut] ** 2)
+        mass[cut] = chndtr(radius**2, d, xi[cut] ** 2)
         # A small mass lies against the ball's edge, where the nodes are dense and the χ² routine is not accurate.
         largest = log_sample.max(1, keepdims=True)
         sample = _exp(log_sample - largest) * weights[near]
@@ -184,7 +187,7 @@ def solved_prior(q: int, fineness: float) -> SolvedPrior:
 
     log_scale, scale_weights = _scale_rule(d, log_r.min() - math.log(math.sqrt(d) + 5), fineness)
     log_chi = _log_chi(d, log_r - log_scale[:, None])
-    log_mass = special.logsumexp(log_chi, 1, b=weights)
+    log_mass = np.logaddexp.reduce(log_chi + np.log(weights), 1)
     to_sample = _exp(log_chi - log_mass[:, None]) * weights
     reached, outward = _through_alternative(q, log_r, weights, fineness)
     to_scale = _exp(_log_chi(d, reached[:, None] - log_scale)) * scale_weights
