@@ -26,6 +26,7 @@ from ipjax.posteriors import Posterior, posterior
 from ipjax.priors import IntegralPriors, integral_priors, load_priors
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
 from ipjax.results import Result
+from ipjax.selection import Selection, select
 
 __all__ = [
     "Ball",
@@ -39,6 +40,7 @@ __all__ = [
     "Posterior",
     "Region",
     "Result",
+    "Selection",
     "SpreadBox",
     "Summary",
     "Unconstrained",
@@ -64,6 +66,7 @@ __all__ = [
     "plots",
     "posterior",
     "problems",
+    "select",
     "sensitivity",
     "ttest",
     "variance_test",

@@ -19,13 +19,14 @@ from ipjax.everyday.densities import densities
 from ipjax.everyday.result import Comparison
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
 from ipjax.results import Result
+from ipjax.selection.plots import best_models, inclusion
 from ipjax.sensitivity import Report, curves
 from ipjax.wording import Wording, format_from_log
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["design", "prior_posterior", "robustness", "sensitivity", "sequential"]
+__all__ = ["best_models", "design", "inclusion", "prior_posterior", "robustness", "sensitivity", "sequential"]
 
 _PLOT_SE = 0.01
 _ROBUSTNESS_POINTS = 32
