@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import jax
-from benchmarks import batches, chains, everyday, features, processes, scaling
+from benchmarks import batches, chains, everyday, features, linear, processes, scaling
 from benchmarks.rows import HEADER
 from benchmarks.timing import Effort
 
@@ -25,7 +25,7 @@ SECTIONS = {
     "sweeps": batches.sweeps,
     "batches": batches.batches,
     "everyday": everyday.everyday,
-    "regressions": features.regressions,
+    "regressions": linear.regressions,
     "features": features.features,
     "startup": processes.startup,
     "scaling": scaling.scaling,

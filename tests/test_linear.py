@@ -309,6 +309,10 @@ def test_the_plots_show_the_evidence_by_row_and_only_proper_priors():
     path = accumulate(result)
     assert np.isnan(path.log_bf10[:3]).all() and path.log_bf10[-1] == result.log_bf10
     assert path.log_bf10[6] == pytest.approx(ipjax.lm("y ~ x1", "y ~ x1 + x2", cement[:7]).log_bf10)
+    by_subject = [
+        ipjax.lm("y ~ C(subject)", "y ~ C(subject) + treated", repeated_measures(6, 3)[:rows]) for rows in (18, 8)
+    ]
+    assert accumulate(by_subject[0]).log_bf10[7] == pytest.approx(by_subject[1].log_bf10)
     added, shared = densities(result), densities(result, "x1")
     assert list(added.posteriors) == ["x2"] and added.null_value == 0 and added.prior.density.min() > 0
     assert shared.prior is None and shared.null_value is None

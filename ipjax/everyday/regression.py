@@ -72,16 +72,16 @@ class LinearComparison(SolvedComparison):
         rows = "row with a missing value" if self.dropped == 1 else "rows with missing values"
         size = f"n = {self.problem.designs.rows}" + f"; {self.dropped} {rows} dropped" * bool(self.dropped)
         lines = [("Data", size), *self.frame.notes]
-        if (grouping := _large_grouping(self.frame)) is not None:
+        if (grouping := _large_grouping(self.frame, _MOST_BUILT_CELLS)) is not None:
             lines.append(
                 ("Note", f"both models fit a mean for each {formulas.spelling(grouping)}; these are not shown")
             )
         return lines
 
 
-def _large_grouping(frame: ModelFrame) -> formulas.Term | None:
-    """A term of both models with many cells, such as C(subject), which is fitted by subtracting the cells' means."""
-    found, most = None, _MOST_BUILT_CELLS
+def _large_grouping(frame: ModelFrame, most: int) -> formulas.Term | None:
+    """A term of both models with more than `most` cells, such as C(subject). It is fitted by subtracting means."""
+    found = None
     for design, other in zip(frame.designs, frame.designs[::-1], strict=True):
         if len(design.names) > most and (term := design.only(block.term for block in other.blocks).largest_grouping()):
             found, most = max((found, most), (term, math.prod(design.cells(term)[1])), key=lambda pair: pair[1])
@@ -91,7 +91,8 @@ def _large_grouping(frame: ModelFrame) -> formulas.Term | None:
 def _problem_of(frame: ModelFrame, count: int) -> tuple[LinearProblem, np.ndarray]:
     """For the first rows."""
     response, designs = frame.response.columns(slice(count), False)[:, 0], frame.designs
-    grouping = _large_grouping(frame)
+    # A level that has not yet appeared would be a column of zeros, but is simply no cell.
+    grouping = _large_grouping(frame, _MOST_BUILT_CELLS if count == designs[0].rows else 1)
     weights = None if frame.weights is None else frame.weights[:count]
     cells = None if grouping is None else designs[0].cells(grouping)[0][:count]
     designs = designs if grouping is None else tuple(design.beside(grouping) for design in designs)

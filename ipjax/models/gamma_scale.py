@@ -51,20 +51,6 @@ class GammaScale(Module):
         excess = -jnp.log(u[0])
         return Scales(self.root(total / (limit + excess)), self.root(total / excess))
 
-    def widened(self, u: Array, total: Array, degrees: int, reach: Array) -> tuple[Array, Array]:
-        """An unrestricted scale, spread from its estimate up to `reach`, and its log weight for the posterior.
-
-        The data's scale is about 1, and scales far below it are not sought out: float32 could not hold their samples.
-        """
-        shape = degrees / 2
-        low = jnp.log(total / shape + 0.01**self.power) / self.power
-        span = jnp.logaddexp(0, 2 * (jnp.log(reach) - low)) / 2
-        z, width = special.logit(u), 0.4 * degrees**-0.5 + 0.15 * span
-        log_scale = once(low + span / 2 + width * z)
-        log_tau = jnp.minimum(jnp.log(total) - self.power * log_scale, 20)
-        log_density = shape * log_tau - jnp.exp(log_tau) + math.log(self.power) - math.lgamma(shape)
-        return jnp.exp(log_scale), log_density - special.logistic_log_density(z) + jnp.log(width)
-
     def log_marginal(self, total: Array, degrees: int) -> Array:
         whole = math.lgamma(degrees / 2) - math.log(self.power) - degrees / 2 * jnp.log(total)
         if self.side == "any":

@@ -14,12 +14,6 @@ def once(value: Array) -> Array:
     return value / jnp.where(jnp.isnan(value), 2, 1).astype(value.dtype)  # a plain 1 would be simplified away
 
 
-def dot(first: Array, second: Array, axis: int) -> Array:
-    """The sum of products over a short axis, counted from the end. Written out, it is several times faster."""
-    first, second = (jnp.unstack(factor, axis=axis) for factor in (first, second))
-    return once(sum(a * b for a, b in zip(first, second, strict=True)))
-
-
 def row_sum(rows: Array) -> Array:
     """The sum over the first axis. Written out, a short sum fuses with its neighbours, which a reduction does not."""
     if rows.shape[0] > 6:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
@@ -88,7 +89,9 @@ class LinearProblem(SolvedProblem):
             raise ValueError(
                 "the ball of a linear model lies about the fit of the shared columns, so it takes no center"
             )
-        return super().complete(replace(constraint, center=self.center), observed)
+        # A trace cannot refuse a centre, so it gives NaN.
+        b = jnp.where(constraint.center == 0, constraint.b, np.nan) if is_traced(constraint.center) else constraint.b
+        return super().complete(replace(constraint, b=b, center=self.center), observed)
 
     def solve(self, observed: Observed, constraint: Constraint, tolerance: float, slope: bool) -> Solution:
         checked.batch_shape(data=np.shape(observed.frame.unit), constraint=constraint.shape)

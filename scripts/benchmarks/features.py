@@ -1,34 +1,16 @@
-"""The remaining features, warm. Only the regressions have a target."""
+"""The remaining features, warm."""
 
 import functools
 import tempfile
 from collections.abc import Iterator
 
 import jax
-import numpy as np
-import pandas as pd
 from jax.scipy import stats
 
 import ipjax
 from benchmarks.cases import Case
-from benchmarks.processes import SCRIPTS
-from benchmarks.rows import Row, duration, verdict
+from benchmarks.rows import Row, duration
 from benchmarks.timing import Effort, from_scratch, median_time
-
-
-def regressions(effort: Effort) -> Iterator[Row]:
-    generator, predictors = np.random.default_rng(1), effort.size(10, 2)
-    large = pd.DataFrame(generator.normal(size=(10_000, predictors))).add_prefix("x")
-    large["y"] = large @ generator.normal(0, 0.3, predictors) + generator.normal(size=len(large))
-    stackloss, cement = (pd.read_csv(SCRIPTS.parent / "data" / f"{name}.csv") for name in ("stackloss", "cement"))
-    for name, *arguments in (
-        ("stack loss", "stack.loss ~ 1", "stack.loss ~ .", stackloss),
-        ("cement, not nested", "y ~ x1 + x2", "y ~ x1 + x4", cement),
-        ("10 predictors and 10,000 rows", "y ~ 1", "y ~ .", large),
-    ):
-        ours = from_scratch(ipjax.lm, *arguments, repeats=effort.repeats(3), target_se=0.02)
-        met = verdict(ours.seconds < 10, ours.sound)
-        yield Row(f"`lm`, {name}, se 0.02", duration(ours.seconds), target="< 10 s", verdict=met)
 
 
 def _own_pairs() -> dict[str, object]:
