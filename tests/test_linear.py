@@ -151,8 +151,15 @@ def repeated_measures(subjects, each):
     return pd.DataFrame({"y": y, "subject": subject, "x": x, "treated": treated, "w": rng.uniform(1, 3, len(x))})
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("null", ["y ~ C(subject) + x", "y ~ 0 + C(subject) + I(x**2)", "y ~ 0 + x"])
+@pytest.mark.parametrize(
+    ("null", "weights"),
+    [
+        ("y ~ C(subject) + x", None),
+        ("y ~ 0 + C(subject) + I(x**2)", "w"),
+        ("y ~ 0 + C(treated) + C(subject)", None),
+        ("y ~ 0 + x", "w"),
+    ],
+)
 def test_blocks_of_rows_and_subtracted_means_give_what_whole_designs_do(null, weights, monkeypatch):
     arguments = null, "y ~ C(subject) + x + treated", repeated_measures(8, 5)
     whole = ipjax.lm(*arguments, weights=weights)

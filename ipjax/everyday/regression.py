@@ -94,8 +94,14 @@ def _problem_of(frame: ModelFrame, count: int) -> tuple[LinearProblem, np.ndarra
     # A level that has not yet appeared would be a column of zeros, but is simply no cell.
     grouping = _large_grouping(frame, _MOST_BUILT_CELLS if count == designs[0].rows else 1)
     weights = None if frame.weights is None else frame.weights[:count]
-    cells = None if grouping is None else designs[0].cells(grouping)[0][:count]
-    designs = designs if grouping is None else tuple(design.beside(grouping) for design in designs)
+    cells = None
+    if grouping is not None:
+        cells = designs[0].cells(grouping)[0][:count]
+        # With the grouping coded first, no other term's columns span any part of it.
+        designs = tuple(
+            formulas.Design.of([grouping, *formula.terms], design.values, design.rows).beside(grouping)
+            for formula, design in zip(frame.formulas, designs, strict=True)
+        )
     widths = [len(design.names) for design in designs]
     check_added([widths[0] - widths[1], widths[1] - widths[0]])
     for role, width in zip(factoring.ROLES, widths, strict=True):

@@ -79,9 +79,9 @@ class LinearProblem(SolvedProblem):
             constraint = replace(_ANY_BALL, b=DEFAULT_WIDTH * observed.frame.unit)
         if as_constraint(constraint).name != _ANY_BALL.name:
             known = constraint.bounded and not is_traced(constraint.b) and not np.ndim(constraint.b)
-            b = f"{constraint.b:g}" if known else "..."
+            shown = f"{constraint.b:g}" if known else "..."
             raise ValueError(
-                f"linear models hold their training samples in a ball: pass ipjax.Ball(b={b}) "
+                f"linear models hold their training samples in a ball: pass ipjax.Ball(b={shown}) "
                 "with no center, or leave the constraint out. Its b is in the response's units, and bounds the root "
                 "mean square distance from the fit of the columns that both models span"
             )

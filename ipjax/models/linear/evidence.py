@@ -6,6 +6,7 @@ alternative's over the length of a training sample, with `likelihood.py` inside.
 in NumPy float64 on concrete input, so that nothing compiles, and in JAX on traced input.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ _FAR = 25.0  # in log scale from the data; the slowest tail falls at rate 1.37
 _OUTER, _INNER = 64, 40  # intervals of the quadrature at its first level
 _LEVELS = 3  # each doubles the nodes
 _MOST_DIRECT = 100  # rows; more of them, if they have one df, are interpolated
+_TRACED_CHUNK = 1024  # rows, whose nodes take about 10 MB an array
 _CHUNK = 8  # rows whose nodes fit a processor's cache together
 
 
@@ -169,6 +171,22 @@ def _evaluate(df: Array, q: int, log_residual_share: Array, width: Array, level:
     return Evidence(large + value, error + rounding, slope, slope_error, shrinkage)
 
 
+@functools.partial(jax.jit, static_argnums=1)
+def _traced(df: Array, q: int, log_residual_share: Array, width: Array) -> Evidence:
+    """A large batch goes in chunks, which a gradient computes again, so that memory stays bounded."""
+
+    def evaluate(rows: Array) -> Evidence:
+        with jax.default_matmul_precision("highest"):
+            return _evaluate(rows[..., 0], q, rows[..., 1], rows[..., 2], 0)
+
+    rows = jnp.stack([df, log_residual_share, width], -1)
+    if df.size <= _TRACED_CHUNK:
+        return evaluate(rows)
+    padded = jnp.pad(rows.reshape(-1, 3), ((0, -df.size % _TRACED_CHUNK), (0, 0)), "edge")
+    found = jax.lax.map(jax.checkpoint(evaluate), padded.reshape(-1, _TRACED_CHUNK, 3))
+    return Evidence(*(part.ravel()[: df.size].reshape(df.shape) for part in found))
+
+
 def _concrete(rows: np.ndarray, q: int, tolerance: float, level: int = 0) -> np.ndarray:
     """From (3, rows) of arguments to (5, rows) of results. Rows that miss the tolerance go to the next level."""
     size = max(1, _CHUNK >> 2 * level)
@@ -215,9 +233,7 @@ def evidence(df: Any, q: int, log_residual_share: Any, width: Any, tolerance: fl
     valid = (df >= q + 1) & (share <= 1e-6) & (width > 0) & xp.isfinite(df + share + width)
     df, share, width = xp.where(valid, df, q + 1), xp.where(valid, share, -1), xp.where(valid, width, 5)
     if is_traced(given):
-        with jax.default_matmul_precision("highest"):
-            found = _evaluate(df, q, share, width, 0)
-        return Evidence(*(jnp.where(valid, part, jnp.nan) for part in found))
+        return Evidence(*(jnp.where(valid, part, jnp.nan) for part in _traced(df, q, share, width)))
     results = np.full((len(Evidence._fields), *valid.shape), np.nan)
     df, share, width = df[valid], share[valid], width[valid]
     if len(df) > _MOST_DIRECT and df.min() == df.max():
