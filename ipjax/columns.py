@@ -9,12 +9,14 @@ import datetime
 import decimal
 import numbers
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ipjax import numerals
+from ipjax.announcements import warn
 
 _NUMBER_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
 _DURATION_TYPES = (datetime.timedelta, np.timedelta64)
@@ -45,7 +47,12 @@ class Coded:
         """Levels with one new name merge, and those named None become missing. `key` sorts the rest."""
         levels = [name for name in dict.fromkeys(names) if name is not None]
         places = {name: place for place, name in enumerate(sorted(levels, key=key) if key else levels)}
-        return Coded(self.spread(np.array([places.get(name, -1) for name in names], np.int32), -1), list(places))
+        moved = np.array([places.get(name, -1) for name in names], np.int32)
+        unmoved = np.array_equal(moved, np.arange(len(moved)))
+        return Coded(self.codes if unmoved else self.spread(moved, -1), list(places))
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
 
     def first_row(self, level: int) -> int:
         return int((self.codes == level).argmax())
@@ -90,6 +97,7 @@ def as_labels(values: Any, name: str) -> Column:
     import pandas as pd
 
     coded = coded_labels(values, name)
+    warn_of_lookalikes(coded.levels)
     return Column("labels", pd.Categorical.from_codes(coded.codes, pd.Index(coded.levels, tupleize_cols=False)))
 
 
@@ -110,6 +118,22 @@ def rank(label: Any) -> tuple[float, str]:
     if isinstance(label, str):
         return float(label.replace(",", ".")) if re.fullmatch(r"[-+]?\d*[.,]?\d+", label) else np.inf, label
     return float(label) if _is_number(label) else np.inf, str(label)
+
+
+def lookalikes(levels: Sequence[Any]) -> Iterator[tuple[int, int]]:
+    """The places of labels that differ only in letter case, spacing, width or a final full stop."""
+    seen: dict[str, int] = {}
+    for place, level in enumerate(levels):
+        plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".").split())
+        if seen.setdefault(plain, place) != place:
+            yield seen[plain], place
+
+
+def warn_of_lookalikes(levels: Sequence[Any]) -> None:
+    """Usually a slip in typing, which would add a group; but genotypes such as Aa and aa do differ."""
+    if pair := next(lookalikes(levels), None):
+        first, second = (levels[place] for place in pair)
+        warn(f"the labels {first!r} and {second!r} look alike, but are taken to be different groups", UserWarning)
 
 
 def is_missing(value: Any) -> bool:
@@ -140,7 +164,7 @@ def factorize(values: Any) -> Coded:
         codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
     if np.ma.is_masked(values):
         codes = np.where(values.mask, -1, codes)
-    occurs = np.bincount(codes + 1, minlength=len(levels) + 1)[1:].tolist()
+    occurs = Coded(codes, levels).counts().tolist()
     return Coded(codes, levels).renamed(
         [_tidied(level) if count else None for level, count in zip(levels, occurs, strict=True)]
     )

@@ -15,7 +15,8 @@ _NUMERAL = re.compile(
     rf"""(?P<bracket>\()? (?P<sign>[-+−–])? (?:(?P<before>{_CURRENCY})\s?)?
     (?(sign)|(?(bracket)|(?:[-+−–]|(?P<inner>\())?))
     (?P<digits>[.,]?[0-9](?:[0-9.,]|['’{_SPACES}](?=[0-9]{{3}}))*) (?:[eE][-+−]?[0-9]+)?
-    (?(before)|(?:\s?(?P<after>%|{_CURRENCY}))?) (?(bracket)\)) (?(inner)\))""",
+    (?(before)|(?:\s?(?P<after>%|{_CURRENCY}))?) (?(bracket)\)) (?(inner)\))
+    (?P<minus>(?<=[0-9])-)?""",
     re.VERBOSE,
 )
 # By decimal mark. Thousands come in threes or, in India, in twos and a last three.
@@ -26,6 +27,7 @@ _FORMS = {
     for decimal, other in ((".", ","), (",", "."))
 }
 _INFINITY = re.compile(r"[-+−]?(?:inf|infinity|∞)", re.IGNORECASE)
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％", "0123456789.,-+%")
 _DIGITS_AS_NINES = str.maketrans("012345678", "9" * 9)
 
 
@@ -47,11 +49,14 @@ class Quantities(NamedTuple):
     decimal: str | None = None  # the mark, if it was given or the texts show it
 
 
+def decimal_marks(text: str) -> list[str]:
+    """The decimal marks with which a text is a number: none, one or both."""
+    match = _NUMERAL.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
+    return [mark for mark, form in _FORMS.items() if match and form.fullmatch(match["digits"])]
+
+
 def is_numeral(text: str) -> bool:
-    match = _NUMERAL.fullmatch(text)
-    return (
-        any(form.fullmatch(match["digits"]) for form in _FORMS.values()) if match else bool(_INFINITY.fullmatch(text))
-    )
+    return bool(decimal_marks(text) or _INFINITY.fullmatch(text))
 
 
 def _shapes(texts: Sequence[str]) -> dict[str, int]:
@@ -87,7 +92,9 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
     """
     if not len(texts):
         return Quantities(np.empty(0))
-    texts = ["" if text in MISSING_NUMBERS else text for text in texts]
+    texts = [
+        "" if text in MISSING_NUMBERS else text if text.isascii() else text.translate(_FULL_WIDTH) for text in texts
+    ]
     found = {}
     for shape, index in _shapes(texts).items():
         if (match := _NUMERAL.fullmatch(shape)) and is_numeral(shape):
@@ -96,11 +103,11 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
             fault = "is infinite" if _INFINITY.fullmatch(shape) else "is not a number"
             raise Misfit(index, f"{fault}; correct it or write NA")
     units = {index: match["before"] or match["after"] for index, match in found.items()}
-    unit = next(filter(None, units.values()), None)
+    unit, example = next(((unit, texts[index]) for index, unit in units.items() if unit), (None, ""))
     for index, other in units.items():
         # Beside percentages, a bare 0.2 may be 0.2% or 20%.
         if other != unit and (other or (unit == "%" and found[index][0] != "0")):
-            raise Misfit(index, f"is not in {unit}, as other values are; write them all in one unit")
+            raise Misfit(index, f"is not in {unit}, as {example!r} is; write them all in one unit")
     try:
         decimal = _decimal_mark({index: match["digits"] for index, match in found.items()}, decimal, likely)
     except Ambiguous:
@@ -110,6 +117,8 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
     joined = "\0".join(texts).replace(unit, "") if unit else "\0".join(texts)
     dropped = ",.)'’" + _SPACES
     plain = joined.translate(dict.fromkeys(map(ord, dropped)) | str.maketrans("(−–" + (decimal or "."), "---."))
+    if any(match["minus"] for match in found.values()):  # 5- is how ledgers write -5
+        plain = re.sub(r"([^\0]+)-(?=\0|$)", r"-\1", plain)
     values = np.array([text or "nan" for text in plain.replace("--", "-").replace("-+", "-").split("\0")], float)
     if np.isinf(values).any():
         raise Misfit(int(np.isinf(values).argmax()), "is infinite; correct it or write NA")

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import jax
-from benchmarks import batches, chains, everyday, features, linear, processes, scaling
+from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling
 from benchmarks.rows import HEADER
 from benchmarks.timing import Effort
 
@@ -28,6 +28,7 @@ SECTIONS = {
     "regressions": linear.regressions,
     "features": features.features,
     "startup": processes.startup,
+    "files": files.long_files,
     "scaling": scaling.scaling,
     "endurance": processes.endurance,
 }

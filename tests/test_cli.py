@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 import ipjax
 from ipjax import cli
 from ipjax.cli import arguments, commands
+from ipjax.tables import read_table
 
 DATA = Path(__file__).parents[1] / "data"
 X = np.array([0.9, 1.7, -0.4, 2.2, 1.1, 0.3, 1.6, 0.8])
@@ -116,6 +117,11 @@ def test_a_summary_row_is_left_out_with_a_warning(run):
 
 def test_numeric_labels_are_not_taken_for_the_values(fields):
     assert fields("ttest - --by g", LONG.replace("a,", "1,").replace("b,", "2,"))["columns"] == ["y"]
+
+
+def test_a_formula_finds_its_columns_in_any_letter_case():
+    data, used = commands.formula_data(read_table(str(DATA / "airquality.csv")), ["ozone ~ log(wind) + C(Month)"])
+    assert (list(data), used) == (["ozone", "wind", "Month"], {"columns": ["Ozone", "Wind", "Month"]})
 
 
 def test_a_sweep_is_the_same_after_shifting_the_data_and_the_null(fields, run):

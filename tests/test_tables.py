@@ -97,6 +97,8 @@ def write_workbook(path, merged=(), settings="", **sheets):
         "```csv\n" + CLEAN + "```\n",
         "Exported,2024-01-31\nRows,3\n\n" + CLEAN,
         CLEAN.replace("group\n", "group\nkg,\n"),
+        CLEAN.replace("group\n", "group\n------,-----\n"),
+        CLEAN.replace("4.17", "４．１７").replace("-5", "5-"),
         CLEAN.replace("NA,", "weight,group\nNA,"),
         SEMICOLONS.replace("weight", "weight, kg"),
         CLEAN.replace("4.17", "4.17%").replace("-5", "-5 %"),
@@ -161,6 +163,11 @@ def test_variants_read_like_the_clean_file(text):
         (COLUMN + "16.7\n", {"last_line": 8}, [*Y, 16.7]),
         (COLUMN + "\n3.1\n", {}, [*Y, 3.1]),
         (NAMED + "SD,3.1\nSE,0.4\n", {}, [*Y, 3.1, 0.4]),
+        (NAMED + "SD,3.1\nVan der Berg,1\n", {}, [*Y, 3.1, 1]),
+        ("id\tremark\ty\na\t\t1\nb\tseen twice\t2\nc\t\t4\n", {}, [1, 2, 4]),
+        ("day,g,y\n2024-01-01,Good,1\n2024-01-02,Poor,3\n2024-01-03,Average,2\n", {}, [1, 3, 2]),
+        ("land,y\na,2024\nb,3\nc,7\n", {}, [2024, 3, 7]),
+        ("Trial 2, 2024\n\nname y g\nEve 3 a\nDan 5 b\n", {}, [3, 5]),
         (NAMED + "Max,3.1\n", {}, [*Y, 3.1]),
         ("g,y\nPartial,1\nPartial,2\nTotal,3\nTotal,5\n", {}, [1, 2, 3, 5]),
         ("g,y\nGood,1\nPoor,3\nAverage,2\nGood,4\nAverage,5\n", {}, [1, 3, 2, 4, 5]),
@@ -197,6 +204,7 @@ def test_only_numeric_column(text, options, expected):
         ('a,b\n1,x\n2,"y\n3,z\n', "a", "line 3.*quotation marks"),
         ("g,y\na,1\nb,2\nTotal,4\n", "y", "line 4.*summary.*--last-line 3"),
         ("g,y\na,1\nb,7\nMax,7\n", "y", "line 4.*summary"),
+        ("g,y\nPoor,5\nGood,2\nGood,2\nAverage,3\n", "y", "line 5.*summary"),
         (COLUMN + "16.7\n", None, "line 8.*summary"),
         (COLUMN + "2.783\n", None, "line 8.*summary"),
         (NUMBERED + "\n,3.1\n", "y", "line 9.*summary"),
@@ -318,7 +326,16 @@ def test_two_columns_of_whole_numbers_are_not_decimal_commas():
         assert_array_equal(read(text).numbers("kg"), [70, 65, 80])
 
 
-def test_other_columns_settle_the_decimal_mark():
+def test_a_rare_spelling_of_a_label_is_refused_but_genotypes_differ():
+    with pytest.raises(ValueError, match="line 3, column 'g': 'Ctrl' looks like a slip for 'ctrl'"):
+        read("g,y\nctrl,1\nCtrl,2\nctrl,3\nctrl,5\n").labels("g")
+    assert read("g,y\nAa,1\naa,2\nAa,3\nAa,5\n").labels("g") == ["Aa", "aa", "Aa", "Aa"]
+
+
+def test_other_columns_settle_the_decimal_mark(tmp_path):
+    rows = [["y", "z"], ["1.234", "1.613,16"], [987, 0.125]]
+    table = read_table(write_workbook(tmp_path / "typed.xlsx", data=rows))
+    assert (table.numbers("y").tolist(), table.numbers("z").tolist()) == ([1234, 987], [1613.16, 0.125])
     assert_array_equal(read('y,z\n"1,234",0.5\n987,1\n').numbers("y"), [1234, 987])
     assert_array_equal(read("y;z\n1,234;0,5\n987;1\n").numbers("y"), [1.234, 987])
 
@@ -437,7 +454,6 @@ def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, marks, change):
     text = long_file(**change, marks=marks)
     expected = outcome(text)
     monkeypatch.setattr(delimited, "_LONG", 4000)
-    monkeypatch.setattr(delimited, "_END", 1000)
     found = outcome(text)
     assert found == expected or ("quotation marks" in found and found[:8] == expected[:8])
     assert "end" not in change or found == outcome(long_file(marks=marks))

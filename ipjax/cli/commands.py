@@ -1,5 +1,6 @@
 """The subcommands. To add one, write a function from a table to a result, and enter it in `COMMANDS`."""
 
+import contextlib
 import re
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
@@ -37,13 +38,30 @@ def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tupl
     return names, {"data": data, **labelling}, {"columns": names, **labelling}
 
 
+def _names_in(formula: str) -> list[str]:
+    """The words that may be columns: those in backticks, and others that are not functions."""
+    return [quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d][\w.]*+)(?!\()", formula)]
+
+
 def names_wanted(given: Namespace) -> list[str]:
-    """What the arguments call columns, before the table is known. Any word of a formula may be one."""
+    """What the arguments call columns, before the table is known."""
     names = [*(getattr(given, "column", None) or ()), getattr(given, "by", None), getattr(given, "subject", None)]
     for text in vars(given).values():
         if isinstance(text, str) and "~" in text and text != given.file:
-            names += [quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d][\w.]*)", text)]
+            names += _names_in(text)
     return [name for name in names if name]
+
+
+def formula_data(table: Table, texts: list[str]) -> tuple[dict[str, Any], Columns]:
+    """The columns that some formulas use, under the names that they use, and a record of them."""
+    words = [word for text in texts for word in _names_in(text)]
+    spelled = {name: name for name in table.columns}
+    for word in words:
+        with contextlib.suppress(ValueError):  # the formula's own message names a column that is missing
+            if (name := table.resolve(word)) not in words:
+                spelled[name] = word
+    data = {name: table.column(name) for name in formulas.columns_used(texts, list(spelled.values()))}
+    return data, {"columns": [column.name for column in data.values()]}
 
 
 def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
@@ -74,9 +92,8 @@ def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -
 
 
 def _lm(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
-    names = formulas.columns_used([given.null, given.alternative], table.columns)
-    data = {name: table.column(name) for name in names}
-    return regression.lm(given.null, given.alternative, data, **keywords), {"columns": names}
+    data, columns = formula_data(table, [given.null, given.alternative])
+    return regression.lm(given.null, given.alternative, data, **keywords), columns
 
 
 def _one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:

@@ -2,14 +2,12 @@
 
 import dataclasses
 import itertools
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ipjax import columns
-from ipjax.announcements import warn
 from ipjax.data import Summary, is_constant, refuse, spread_of
 from ipjax.numerics.tracing import Array, as_real, is_traced
 
@@ -156,22 +154,10 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
     return Samples([values], labels, dropped, paired=True, magnitude=magnitude)
 
 
-def _warn_of_lookalikes(levels: list[Any]) -> None:
-    """Usually a slip in typing, which would add a group; but genotypes such as Aa and aa do differ."""
-    seen: dict[str, Any] = {}
-    for level in levels:
-        other = seen.setdefault(
-            " ".join(unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".").split()), level
-        )
-        if other is not level:
-            warn(f"the labels {other!r} and {level!r} look alike, but are taken to be different groups", UserWarning)
-            return
-
-
 def _levels(found: list[Any], order: Sequence[Any] | None) -> list[Any]:
     """Sorted, so that the order of the rows does not matter, unless the caller chooses."""
     found = sorted(found, key=columns.rank)
-    _warn_of_lookalikes(found)
+    columns.warn_of_lookalikes(found)
     if order is None:
         return found
     by_name = {str(level): level for level in found}

@@ -39,10 +39,12 @@ class Bulk:
         separator = self.separator.encode()
         if b"#" in self.content and re.search(rb"(?:^|\s)#(?!N/A)", self.content):
             return False
-        if re.search(rb'\n"?' + re.escape(max(header.cells[0], "\0").encode()) + rb"\W", self.content):
+        name = max(header.cells[0], "\0").encode()
+        if name in self.content and re.search(rb'(?m)^"?' + re.escape(name) + rb"\W", self.content):
             return False
         marks = self.content.translate(None, bytes(set(range(256)) - set(separator + b'"\n')))
-        marks = re.sub(rb'"[^"\n]*"', b"", marks.replace(b'""', b""))
+        if b'"' in marks:
+            marks = re.sub(rb'"[^"\n]*"', b"", marks.replace(b'""', b""))
         return marks == (separator * (self._width - 1) + b"\n") * len(self.lines)
 
     def _read(self, position: int, **options: Any) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ipjax.numerals import MISSING_NUMBERS, is_numeral
+from ipjax.numerals import MISSING_NUMBERS, is_date, is_numeral
 from ipjax.tables.rows import SAMPLE_ROWS, Row, is_text, looks_numeric
 
 _WORDS = {
@@ -23,8 +23,15 @@ _WORDS = {
     "sd": r"s\.?d|st(?:an)?d(?:ard)?\.? ?dev(?:iation)?|stdev\.s|std|standardabweichung|[ée]cart[- ]type",
     "se": r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err(?:or)?",
     "variance": r"var(?:iance)?",
-    "other": r"median|min(?:imum)?|max(?:imum)?|n|count|range|cv|iqr|overall|all|media",
+    "median": "median",
+    "min": "min(?:imum)?",
+    "max": "max(?:imum)?",
+    "n": "n|count",
+    "overall": "overall|all|media",
+    "other": "range|cv|iqr",
 }
+_CLAIMS = {"sum": {"sum", "mean", "n"}, "overall": {"sum", "mean", "n"}}  # a total row may hold means and counts
+_COMPUTED = {"sum", "mean", "sd", "se", "variance"}  # unlike the others, which an observation may well equal
 _LABEL = re.compile(
     "|".join(rf"(?P<{name}>{words})" for name, words in _WORDS.items()).join([r"(?:.*\s)??\W*(?:", r")(?:\W.*)?"]),
     re.IGNORECASE,
@@ -44,12 +51,16 @@ def is_marked_note(row: Row) -> bool:
 
 
 def _statistic_named(cell: str) -> str | None:
+    """Other words may come before Total or Mean, as in "North total"."""
     match = _LABEL.fullmatch(cell) if len(cell) < 50 else None
-    if match is None or (
-        match.lastgroup not in ("sum", "mean") and re.search(r"\w", cell[: match.start(match.lastgroup or 0)])
-    ):
+    if match is None or match.lastgroup is None or re.match(r"(?:above|below|on|low|high) ", cell, re.IGNORECASE):
         return None
-    return match.lastgroup
+    qualified = re.search(r"\w", cell[: match.start(match.lastgroup)])
+    return None if qualified and match.lastgroup not in ("sum", "mean") else match.lastgroup
+
+
+def _digits(cell: str) -> int:
+    return len(re.sub(r"\D", "", cell).strip("0"))
 
 
 def _statistics(values: np.ndarray) -> dict[str, list[float]]:
@@ -62,7 +73,10 @@ def _statistics(values: np.ndarray) -> dict[str, list[float]]:
             "sd": sds,
             "se": [sd / n**0.5 for sd in sds],
             "variance": [sd**2 for sd in sds],
-            "other": [float(np.median(values)), values.min(), values.max(), n, np.ptp(values)],
+            "median": [float(np.median(values))],
+            "min": [values.min()],
+            "max": [values.max()],
+            "n": [n],
         }
 
 
@@ -90,14 +104,22 @@ class Body:
     def numbered(self, row: Row) -> list[int]:
         return [position for position in self.numeric if is_numeral(row.cell(position))]
 
-    def matches(self, row: Row, position: int, others: list[Row], whole: bool = True) -> set[str]:
-        """The statistics of the other rows that a cell equals, to the digits that it shows."""
-        known, (value, *_) = self.values(position, others, whole), (*self.values(position, [row], False), np.nan)
-        if len(known) < 2:
+    def matches(self, row: Row, position: int, others: list[Row], *, whole: bool, rounded: bool = False) -> set[str]:
+        """The statistics of the other rows that a cell equals, to the digits that it shows.
+
+        `whole` adds a long file's middle to them. `rounded` allows for a sum of values with more digits than they show.
+        """
+        known, own = self.values(position, others, whole), self.values(position, [row], False)
+        if len(known) < 2 or not len(own):
             return set()
-        tolerance = 0.5001 * 10.0 ** -_decimals(row.cells[position]) + 1e-12 * abs(value)
-        found = _statistics(known).items()
-        return {name for name, results in found if any(abs(result - value) <= tolerance for result in results)}
+        decimals = _decimals(row.cells[position])
+        tolerance = 0.5001 * 10.0**-decimals + 1e-12 * abs(own[0])
+        slack = {"sum": 1 + len(known) ** 0.5} if rounded and decimals else {}
+        return {
+            name
+            for name, results in _statistics(known).items()
+            if any(abs(result - own[0]) <= tolerance * slack.get(name, 1) for result in results)
+        }
 
 
 def without_notes(body: Body) -> list[Row]:
@@ -112,7 +134,8 @@ def without_notes(body: Body) -> list[Row]:
 
     def is_data(index: int) -> bool:
         row = rows[index]
-        apart = body.is_set_off(index) or 0 in body.numeric or any(map(_statistic_named, rows[index - 1].cells))
+        after_total = any(_statistic_named(cell) in ("sum", "mean") for cell in rows[index - 1].cells[:1])
+        apart = body.is_set_off(index) or 0 in body.numeric or after_total
         return bool(body.numbered(row)) and not (apart and is_prose(row) and not _statistic_named(row.cells[0]))
 
     last = next((index for index in reversed(range(len(rows))) if is_data(index)), len(rows))
@@ -144,52 +167,88 @@ def _ask(row: Row, previous: Row) -> ValueError:
     )
 
 
+def _borne_out(body: Body, labels: dict[Row, str]) -> dict[str, bool]:
+    """The labels whose every row holds that statistic of its group or of the table, and whether it is beyond chance."""
+    rows, counts = body.rows, Counter(labels.values())
+    plain = [row for row in rows if row not in labels]
+    convincing = dict.fromkeys(counts, False)
+    group: list[Row] = []
+    for index, row in enumerate(rows):
+        if row not in labels:
+            group = [] if rows[index - 1] in labels else group
+            group.append(row)
+        elif (label := labels[row]) in convincing:
+            name, closes, positions = str(_statistic_named(label)), row.line > plain[-1].line, body.numbered(row)
+            bases = [(group, False), (plain, True), (rows[:index], True)]
+            found = [
+                set().union(*(body.matches(row, i, base, whole=whole, rounded=closes) for base, whole in bases))
+                for i in positions
+            ]
+            if not all(names & _CLAIMS.get(name, {name}) for names in found):
+                del convincing[label]
+            elif name in ("sum", "mean") and label.casefold() != "average":  # which is also a rating
+                convincing[label] |= closes or counts[label] > 1 or any("sum" in names for names in found)
+            if label in convincing and name in (*_COMPUTED, "overall"):
+                convincing[label] |= any(_digits(row.cells[i]) > 2 or _is_finer(row, i, plain) for i in positions)
+    return convincing
+
+
+def _continues(rows: list[Row], index: int) -> bool:
+    """Whether a row has a date, or the next ID, as only an observation would."""
+    for cells in zip(*(row.cells for row in rows[max(index - 2, 0) : index + 1]), strict=False):
+        counted = all(map(str.isdecimal, cells)) and [int(cell) - int(cells[0]) for cell in cells] == [0, 1, 2]
+        if all(map(is_date, cells)) or (counted and sum(map(is_numeral, rows[index].cells)) > 1):
+            return True
+    return False
+
+
 def _labelled_summaries(body: Body) -> set[Row]:
     """Rows labelled Total, Mean, SD and so on, at the end, at the top or after each group."""
     rows = body.rows
     texts = Counter(cell for row in rows for cell in row.cells if not cell[-1:].isdigit() or "=" in cell)
     named = {text: name for text in texts if (name := _statistic_named(text))}
-    labels = {row: label for row in rows if (label := next((cell for cell in row.cells if cell in named), None))}
-    plain = [row for row in rows if row not in labels]
-    if not labels or len(plain) < 2:
+    labels = {
+        row: label
+        for index, row in enumerate(rows)
+        if (label := next((cell for cell in row.cells if cell in named), None)) and not _continues(rows, index)
+    }
+    if not labels or len(rows) - len(labels) < 2:
         return set()
-
-    agrees: dict[str, bool] = {}
-    block: list[Row] = []
-    for index, row in enumerate(rows):
-        if row not in labels:
-            block = [] if index and rows[index - 1] in labels else block
-            block.append(row)
-        elif agrees.get(label := labels[row], True):
-            # A total row often holds the mean of a column that cannot be summed.
-            claims = {named[label]} | ({"mean"} if named[label] == "sum" else set())
-            claims |= {"sum", "mean"} if label.casefold() in ("overall", "all", "media") else set()
-            agrees[label] = any(
-                claims & (body.matches(row, i, block, whole=False) or body.matches(row, i, plain))
-                for i in body.numbered(row)
-            )
-
-    def among_numbers(row: Row) -> bool:
-        return row.cells.index(labels[row]) in body.numeric and bool(body.numbered(row))
+    borne_out = _borne_out(body, labels)
 
     found: set[Row] = set()
     for is_labelled, group in itertools.groupby(range(len(rows)), lambda index: rows[index] in labels):
         indices = list(group)
-        run = [rows[index] for index in indices] if is_labelled else []
+        run = [rows[index] for index in indices if is_labelled and body.numbered(rows[index])]
         closes = indices[-1] == len(rows) - 1
-        proven = [row for row in run if agrees[labels[row]]]
-        computed = [row for row in proven if named[labels[row]] != "other"]
         lone = [row for row in run if texts[labels[row]] == 1]
-        if (
-            any(map(among_numbers, run))
-            or computed
-            or len(proven) > 1
-            or (closes and lone and body.is_set_off(indices[0]))
-        ):
-            found |= {row for row in run if row in proven or row in lone or among_numbers(row)}
-        elif closes and (doubtful := [row for row in lone if row in proven or named[labels[row]] in ("sum", "mean")]):
-            raise _ask(doubtful[0], rows[rows.index(doubtful[0]) - 1])
+        proven = [row for row in run if labels[row] in borne_out]
+        sure = [row for row in proven if borne_out[labels[row]] or (len(proven) > 1 and closes and row in lone)]
+        sure += [row for row in run if row.cells.index(labels[row]) in body.numeric]
+        sure += lone if closes and body.is_set_off(indices[0]) else []
+        found.update(sure)
+        for row in lone if closes else ():
+            if sure and row.line > min(sure).line:
+                found.add(row)
+            elif row not in found and (sure or row in proven or named[labels[row]] in ("sum", "mean")):
+                raise _ask(row, rows[rows.index(row) - 1])
     return found
+
+
+def _is_striking(row: Row, above: list[Row], matches: dict[int, set[str]]) -> bool:
+    """By chance, a value very seldom matches a sum to three digits, or a mean to more digits than the data have."""
+    if all("sum" in names and not names & {"min", "max"} for names in matches.values()):
+        varied = len({other.cell(min(matches)) for other in above}) > 2
+        if varied and sum(_digits(row.cells[position]) for position in matches) > 2:
+            return True
+    return all(matches.values()) and any(
+        _is_finer(row, position, above) and _digits(row.cells[position]) > 2 and names & _COMPUTED
+        for position, names in matches.items()
+    )
+
+
+def _is_finer(row: Row, position: int, above: list[Row]) -> bool:
+    return _decimals(row.cells[position]) > max(_decimals(other.cell(position)) for other in above)
 
 
 def _unlabelled_summaries(body: Body) -> set[Row]:
@@ -210,29 +269,22 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
         start = next((index for index in closing if all(map(lacks_key, rows[index:]))), closing[-1])
     above, found = rows[:start], set()
     for row in rows[start:]:
-        positions = body.numbered(row)
-        shares_label = any(
-            is_text(cell) and any(cell == other.cell(i) for other in above) for i, cell in enumerate(row.cells)
-        )
-        if not positions or (shares_label and not lacks_key(row)):
+        positions, cues = body.numbered(row), set_off + lacks_key(row)
+        in_a_group = any(is_text(cell) and cell == one.cell(i) for i, cell in enumerate(row.cells) for one in above)
+        if not positions or (in_a_group and not lacks_key(row)):
             continue
-        finer = [_decimals(row.cells[i]) > max(_decimals(other.cell(i)) for other in above) for i in positions]
-        if not (set_off or lacks_key(row) or any(finer) or len(above) < SAMPLE_ROWS or len(row.cells) == 1):
-            continue  # spare a long file the reading of every column
-        matches = [body.matches(row, position, above) for position in positions]
-        digits = [len(re.sub(r"\D", "", row.cells[position]).strip("0")) for position in positions]
-        sums = all("sum" in names and "other" not in names for names in matches)
-        # By chance, a value matches a sum to three digits, or a mean to more digits than the data, very seldom.
-        striking = all(matches) and (
-            (sums and sum(digits) >= 3 and len({other.cell(positions[0]) for other in above}) > 2)
-            or any(
-                fine and count >= 3 and names - {"other"}
-                for fine, count, names in zip(finer, digits, matches, strict=True)
-            )
-        )
-        cues = set_off + lacks_key(row)
-        if (striking and cues) or (all(matches) and cues == 2):
+        if not cues and len(above) > SAMPLE_ROWS and not _stands_out(row, positions[0], above):
+            continue  # which spares a long file the reading of every column
+        matches = {position: body.matches(row, position, above, whole=True) for position in positions}
+        striking = _is_striking(row, above, matches)
+        if (striking and cues) or (all(matches.values()) and cues == 2):
             found.add(row)
-        elif striking or cues == 2 or (sums and cues) or (found and set_off):
+        elif striking or cues == 2 or (found and set_off) or (cues and all("sum" in one for one in matches.values())):
             raise _ask(row, above[-1])
     return found
+
+
+def _stands_out(row: Row, position: int, above: list[Row]) -> bool:
+    """A sum of many values is longer than any of them, and their mean has more decimals."""
+    longest = max(len(other.cell(position).lstrip("-")) for other in above)
+    return len(row.cells[position].lstrip("-")) > longest or _is_finer(row, position, above)

@@ -1,4 +1,4 @@
-"""Delimited text as rows. ftfy decodes it, CleverCSV finds the separator, and `csv` splits the lines."""
+"""Delimited text as rows. Beautiful Soup decodes it, CleverCSV finds the separator, and `csv` splits the lines."""
 
 import csv
 import io
@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from ipjax.numerals import MISSING_NUMBERS, is_numeral
 from ipjax.tables.bulk import Bulk
 from ipjax.tables.headers import is_unit
-from ipjax.tables.rows import SAMPLE_ROWS, Reading, Row
+from ipjax.tables.rows import SAMPLE_ROWS, Reading, Row, is_text
 from ipjax.tables.sheet import Sheet
 
 _NO_SEPARATOR = "\x1f"
 _COMMENT = re.compile(r"\s*(?:#+(?:\s|$)(?<!###\n)|##+[^#\W]|```)")  # not #1 or #N/A, which may be cells
 _LONG = 1_000_000  # characters; from about here, importing pandas costs less than it saves
-_END = 100_000  # characters at each end of a long file in which titles, totals and notes are looked for
 _SIGNATURES = {
     b"%PDF-": "a PDF document",
     b"\x1f\x8b": "compressed with gzip, as R's .rds and .RData files are",
@@ -32,36 +31,42 @@ _SIGNATURES = {
 def read(content: bytes, encoding: str | None, reading: Reading) -> Sheet:
     text = _decoded(content, encoding, reading.origin)
     if reading.last_line is not None:
-        text = "".join(itertools.islice((line[0] for line in re.finditer(r".*\n", text)), reading.last_line))
+        text = text[: _after_lines(text, reading.last_line)]
     text = re.sub(r'\A"?sep=."?(?=\n)', "", text) if "sep=" in text[:5] else text  # Excel's hint
-    lines = text[: _line_end(text, _END)].split("\n")[:SAMPLE_ROWS]
+    first_lines = SAMPLE_ROWS + (reading.header_line or 0)
+    lines = text[: _after_lines(text, first_lines)].split("\n")
     separator = _find_separator(lines[max((reading.header_line or 0) - 1, 0) :], reading)
     if separator == " ":
         text = _single_spaced(text)
     sheet = Sheet([], spaced=separator == " ", row_names=separator in " \t")
-    if separator == ";" or (separator in "\t| " and re.search(r"\d,\d", text[:_END])):
+    if separator == ";" or (separator in "\t| " and re.search(r"\d,\d", "\n".join(lines))):
         sheet.likely_decimal = None
     sheet.numbers_as_text = {number for number, line in enumerate(lines, 1) if re.search(r'"\d+"', line)}
 
-    start, stop = (_line_end(text, _END), _line_end(text, len(text) - _END)) if len(text) > _LONG else (0, 0)
+    start, stop = _middle(text, first_lines)
     sheet.rows += _split(text[:start], separator, 1, sheet.comments)
     line = text.count("\n", 0, start) + 1
     if start < stop:
         middle = text[start:stop].encode()
         sheet.middle = Bulk(middle, separator, line, lambda: _split(middle.decode(), separator, line, []))
-    sheet.rows += _split(text[stop:], separator, line + text.count("\n", start, stop), sheet.comments)
+    skipped = len(sheet.middle.lines) if sheet.middle else 0
+    sheet.rows += _split(text[stop:], separator, line + skipped, sheet.comments)
     return sheet
 
 
 def _decoded(content: bytes, encoding: str | None, origin: str) -> str:
-    import ftfy
+    from bs4 import UnicodeDammit
 
     try:
-        text = ftfy.guess_bytes(content)[0] if encoding is None else content.decode(encoding)
+        # A byte-order mark comes first, and Excel's UTF-16 has one.
+        usual = ["utf-8", "windows-1252", "latin-1"]
+        text = (
+            content.decode(encoding) if encoding else str(UnicodeDammit(content, user_encodings=usual).unicode_markup)
+        )
     except LookupError:
         raise ValueError(f"unknown encoding {encoding!r}") from None
     except UnicodeError as error:
-        raise ValueError(f"{origin} is damaged, or is not {encoding or 'UTF-16'} text ({error})") from None
+        raise ValueError(f"{origin} is not {encoding} text ({error})") from None
     kind = next((kind for signature, kind in _SIGNATURES.items() if content.startswith(signature)), None)
     controls = len(re.findall(r"[\x01-\x08\x0e-\x19]", text[:2000]))  # a tenth of random bytes, and none of text
     if kind or controls > 1 + len(text[:2000]) / 100 or "\0\0\0\0" in text[:20]:
@@ -76,14 +81,26 @@ def _decoded(content: bytes, encoding: str | None, origin: str) -> str:
     return text if text.endswith("\n") else text + "\n"
 
 
-def _line_end(text: str, position: int) -> int:
-    """The end of a line at or after `position`, outside a quoted cell unless a stray quotation mark hides that."""
-    first = end = text.find("\n", position) + 1 or len(text)
-    quotes = text.count('"', 0, end)
-    while quotes % 2 and end < min(first + _END // 2, len(text)):
-        start, end = end, text.find("\n", end) + 1
-        quotes += text.count('"', start, end)
-    return first if quotes % 2 else end
+def _after_lines(text: str, count: int) -> int:
+    end = next(itertools.islice(re.finditer("\n", text), count - 1, None), None)
+    return end.end() if end else len(text)
+
+
+def _middle(text: str, first_lines: int) -> tuple[int, int]:
+    """Where the middle of a long file starts and stops. A short file has none."""
+    start = stop = len(text) - 1
+    if len(text) > _LONG:
+        start = _after_lines(text, first_lines)
+        for _ in range(SAMPLE_ROWS):
+            stop = max(text.rfind("\n", 0, stop), 0)
+    if start >= stop:
+        return 0, 0
+    # A cut must not fall inside a quoted cell of several lines, which leaves an odd number of marks on each side.
+    starts = itertools.accumulate(range(SAMPLE_ROWS), lambda at, _: text.find("\n", at) + 1, initial=start)
+    stops = itertools.accumulate(range(SAMPLE_ROWS), lambda at, _: text.rfind("\n", 0, at - 1) + 1, initial=stop + 1)
+    start = next((at for at in starts if text.count('"', 0, at) % 2 == 0), start)
+    stop = next((at for at in stops if text.count('"', at) % 2 == 0), stop + 1)
+    return (start, stop) if 0 < start < stop else (0, 0)
 
 
 def _single_spaced(text: str) -> str:
@@ -126,33 +143,38 @@ def _find_separator(lines: list[str], reading: Reading) -> str:
     if not any(map(str.strip, lines)) or _is_one_column([line.strip(" ") for line in lines], reading):
         return _NO_SEPARATOR
 
-    import clevercsv
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
 
-    dialect = clevercsv.Sniffer().sniff("\n".join(lines[:100])[:20_000], delimiters=[",", ";", "\t", "|"])
-    if dialect is None:
-        raise ValueError("cannot tell which character separates the columns; save the table as plain CSV")
-    return dialect.delimiter or _NO_SEPARATOR
+    # CleverCSV's sniffer would first spend half a second on escape characters, which we do not use.
+    text = "\n".join(lines[:100])
+    dialects = [SimpleDialect(mark, '"', "") for mark in "\t;|," if mark in text]
+    if not dialects:
+        return _NO_SEPARATOR
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(text, dialects)
+    return max(dialects, key=lambda dialect: (scores[dialect].Q, scores[dialect].P)).delimiter
 
 
 def _is_spaced(lines: list[str]) -> bool:
     """Whether spaces split most lines alike into words and numbers, with no other separator among them."""
-    lines = [re.sub(r'"[^"]*"', "text", line).strip() for line in lines]
-    numbered = [index for index, line in enumerate(lines) if any(map(is_numeral, line.split()))]
+    lines = [re.sub(r'"[^"]*"', "text", line) for line in lines]
+    words = [line.split() for line in lines]
+    clean = [not any((re.search("[,;|]", word) and is_text(word)) or word[-1] == "," for word in one) for one in words]
+    numbered = [index for index, one in enumerate(words) if clean[index] and any(map(is_numeral, one))]
     if not numbered:
         return False
-    width = Counter(len(lines[index].split()) for index in numbered).most_common(1)[0][0]
-    alike = [index for index in numbered if len(lines[index].split()) == width]
-    data, above = [lines[index] for index in alike], lines[alike[0] - 1] if alike[0] else ""
-    if width < 2 or 2 * len(alike) < len(lines) - alike[0] or len(above.split()) == 1 == width - 1:
+    width = Counter(len(words[index]) for index in reversed(numbered)).most_common(1)[0][0]
+    alike = [index for index in numbered if len(words[index]) == width]
+    above = max(alike[0] - 1, 0)
+    if width < 2 or 2 * len(alike) < len(lines) - alike[0] or not clean[above] or len(words[above]) == 1:
         return False
-    tabs = Counter(line.count("\t") for line in data)
-    if 0 not in tabs and not any("\t\t" in line for line in [above, *data] if line.count("\t") >= width):
+    tabs = {lines[index].count("\t") for index in (above, *alike)}
+    aligned = any("\t\t" in lines[index] for index in alike) and len(words[above]) == width
+    if min(lines[index].count("\t") for index in alike) and (len(tabs) == 1 or not aligned):
         return False
-    if all(is_numeral(line) for line in data) and not (len(above.split()) == width and data[0][-1].isdigit()):
-        return False  # such as 1 234,5 or 15 %
-    words = [word for line in [above, *data] for word in line.split()]
-    separated = sum(word.endswith(",") or (bool(re.search("[,;|]", word)) and not is_numeral(word)) for word in words)
-    return not separated
+    # Such as 1 234,5 or 15 %, unless there is a name for each part.
+    single = all(is_numeral(lines[index].strip()) for index in alike)
+    return not single or (alike[0] > 0 and len(words[above]) == width and words[alike[0]][-1][-1].isdigit())
 
 
 def _is_one_column(lines: list[str], reading: Reading) -> bool:
@@ -189,7 +211,7 @@ def _has_comma_in_name(header: str, values: list[str], reading: Reading) -> bool
         return reading.decimal == "," and (spaced or unit)
     if any(value.startswith(("-0,", "−0,")) for value in values):
         return True
-    if counted or not (spaced or (unit and len(name) > 1)):
+    if counted or not (spaced or (unit and len(name) == 2)):
         return False
     if (spaced and unit) or any("," not in value for value in values):
         return True

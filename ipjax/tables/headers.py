@@ -22,6 +22,14 @@ def is_unit(text: str) -> bool:
     return _UNIT.fullmatch(text) is not None
 
 
+def holds_units(row: Row, numeric: list[int]) -> bool:
+    """Whether a row below the header gives the columns' units, or only underlines their names."""
+    if not "".join(row.cells).strip("-=:"):
+        return True
+    cells = [cell for cell in map(row.cell, numeric) if cell.strip("-")]
+    return bool(cells) and all(is_unit(cell) and not is_numeral(cell) for cell in cells)
+
+
 def find_header(sheet: Sheet, reading: Reading) -> Row | None:
     """The row of names, or None if the data begin without one."""
     rows = sheet.rows[:SAMPLE_ROWS]
@@ -75,9 +83,9 @@ def _above_columns(rows: list[Row], sheet: Sheet, reading: Reading) -> Row | Non
     asked = {row: sum(map(reading.wants, row.cells)) for row in opening if row.width > 1 and _numbers_could_name(row)}
     if any(asked.values()):
         return max(asked, key=lambda row: (asked[row], row.width >= width, row.line))
-    if _names_with_numbers(first, rows[start + 1 :], sheet):
-        return first
     named = [index for index, row in enumerate(opening) if may_name(row)]
+    if (start - 1 not in named or _is_set_off(start, rows)) and _names_with_numbers(first, rows[start + 1 :], sheet):
+        return first
     if named:
         # Without a blank line between them, a title and the names look like the names and a mistyped first row.
         full = [index for index in named if rows[index].width >= width] or named
@@ -101,9 +109,11 @@ def _start_of_data(rows: list[Row], numeric: list[int], width: int) -> int:
     for index, row in enumerate(rows):
         if with_numbers[index]:
             later = range(index + 1, min(index + 6, len(rows) - 1))
-            names = [i for i in later if not with_numbers[i] and rows[i].width >= width and with_numbers[i + 1]]
+            names = [
+                i for i in later if not with_numbers[i] and rows[i].width >= width and any(with_numbers[i : i + 3])
+            ]
             names = [i for i in names if all(rows[i].cells != other.cells for other in rows[:index])]
-            is_pair = row.width <= 2 and is_text(row.cells[0])
+            is_pair = (row.width <= 2 or index == 0) and is_text(row.cells[0])
             is_title = row.width != width and is_text(row.cells[0])
             if not any(is_title or (is_pair and _is_set_off(i, rows)) for i in names):
                 return index
@@ -151,9 +161,10 @@ def _above_one_column(rows: list[Row], sheet: Sheet, reading: Reading) -> Row | 
     texts = [" ".join(filter(None, row.cells)) for row in rows]
     start = next((i for i, text in enumerate(texts) if not is_text(text)), len(rows))
     column = [Row(row.line, (text,)) for row, text in zip(rows[start:], texts[start:], strict=True)]
-    if len(column) > 1 and _is_set_off(start, rows) and _first_number_is_a_name(column, sheet, reading):
-        return rows[start]
     asked = [index for index in range(start) if reading.wants(texts[index])]
+    heads_block = len(column) > 1 and (start == 0 or (_is_set_off(start, rows) and not _is_set_off(start + 1, rows)))
+    if heads_block and not asked and _first_number_is_a_name(column, sheet, reading):
+        return rows[start]
     names = [index for index in range(start) if not _is_spoiled_number(texts[index])]
     # Without a blank line between them, a title and a name look like a name and a mistyped first value.
     set_off = [i for i in names if _is_set_off(i, rows) and i + 1 < len(rows) and not _is_set_off(i + 1, rows)]

@@ -27,8 +27,8 @@ def table_of(sheet: Sheet, reading: Reading) -> Table:
     rows = [row for row in sheet.rows if names is None or row.line > names.line]
     header = names or Row(0, ("\0",) * max(row.width for row in rows[: min(len(rows) // 2 + 1, SAMPLE_ROWS)]))
     numeric = numeric_positions(rows)
-    if rows and numeric and all(headers.is_unit(cell) or not cell for cell in map(rows[0].cell, numeric)):
-        rows = rows[any(map(rows[0].cell, numeric)) :]
+    if rows and headers.holds_units(rows[0], numeric):
+        rows = rows[1:]
     is_entry = _entries(rows, header, numeric)
     rows = list(filter(is_entry, rows))
 
@@ -90,21 +90,26 @@ class _Style:
     sample: list[Row]
 
     @functools.cached_property
-    def shown_decimal(self) -> str | None:
-        """The mark that the file's unambiguous numbers agree on."""
+    def _unambiguous(self) -> dict[str, str]:
+        """The numbers that show their decimal mark."""
         cells = {cell for row in self.sample for cell in row.cells}
-        marks = {match[1] for cell in cells if (match := re.fullmatch(r"-?\d+([.,])(?:\d\d?|\d{4,})", cell))}
+        return {cell: marks[0] for cell in cells if len(marks := numerals.decimal_marks(cell)) == 1}
+
+    @property
+    def shown_decimal(self) -> str | None:
+        marks = set(self._unambiguous.values())
         return marks.pop() if len(marks) == 1 else None
 
     def read(self, texts: list[str]) -> numerals.Quantities:
-        """1,234 alone is ambiguous, but not beside 0,5 in a file of semicolons, or beside 0.5 in one of commas."""
-        likely = self.sheet.likely_decimal
+        """1,234 alone is ambiguous, but the file's other numbers may settle it."""
         try:
-            return numerals.read_numbers(texts, self.decimal, likely)
+            return numerals.read_numbers(texts, self.decimal, None)
         except numerals.Ambiguous:
-            if self.shown_decimal == likely == ".":
-                return numerals.read_numbers(texts, ".")
-            return numerals.read_numbers(texts, None, self.shown_decimal)
+            shown, likely = self.shown_decimal, self.sheet.likely_decimal
+            groups_thousands = any("," in cell and "." in cell for cell in self._unambiguous)
+            if shown and (groups_thousands or shown == likely == "."):
+                return numerals.read_numbers(texts, shown)
+            return numerals.read_numbers(texts, None, shown or likely)
 
     def middle_floats(self, position: int, ends: numerals.Quantities) -> np.ndarray | None:
         """A long file's middle, if it is written as plainly as its ends. An unknown mark lets in only whole numbers."""
@@ -146,7 +151,7 @@ class _TextColumn(FileColumn):
         coded = columns.factorize(self._cells)
         if self.style.sheet.middle is not None:
             middle = self.style.sheet.middle.texts(self.position)
-            codes = np.where(middle.codes < 0, -1, middle.codes + len(coded.levels))
+            codes = middle.spread(np.arange(len(middle.levels), dtype=np.int32) + len(coded.levels), -1)
             levels = coded.levels + middle.levels
             coded = columns.Coded(self._with_middle(coded.codes, codes), levels).renamed(levels)
         if NOT_CALCULATED in coded.levels:
@@ -208,9 +213,24 @@ class _TextColumn(FileColumn):
     def labels(self) -> columns.Coded:
         self._require_filled_down()
         levels = self._texts.levels
-        return self._texts.renamed(
+        coded = self._texts.renamed(
             [None if one in MISSING_LABELS else unicodedata.normalize("NFC", one) for one in levels]
         )
+        self._refuse_slips(coded)
+        return coded
+
+    def _refuse_slips(self, coded: columns.Coded) -> None:
+        """A rare spelling of a common label would add a group. Genotypes such as Aa and aa do differ."""
+        pairs = list(columns.lookalikes(coded.levels))
+        counts = coded.counts() if pairs else np.empty(0)
+        for pair in pairs:
+            rare, usual = sorted(pair, key=counts.__getitem__)
+            label = coded.levels[rare]
+            if 3 * counts[rare] <= counts[usual] and not re.fullmatch(r"(?:(\w)\1)+", label.casefold()):
+                raise ValueError(
+                    f"line {self._line(coded.first_row(rare))}, column {self.name!r}: {label!r} looks like a slip "
+                    f"for {coded.levels[usual]!r}; correct it or, if the groups differ, rename one"
+                )
 
     def meaning(self) -> columns.Column:
         """Text in a file has no type, so digits are numbers."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from ipjax.numerals import decimal_marks
 from ipjax.tables.rows import SAMPLE_ROWS, Reading, Row, fold
 from ipjax.tables.sheet import Sheet
 
@@ -40,7 +41,10 @@ def read(content: bytes, name: str | None, reading: Reading) -> Sheet:
         what = "a binary file, but not" if content.startswith(_SIGNATURES) else "not"
         raise ValueError(f"{reading.origin} is {what} a readable workbook ({error})") from None
 
-    sheet = Sheet([], totals={formula.line for formula in formulas if formula.sums_up})
+    # Numbers are written out with the mark of any that were typed as text, so that one column can hold both.
+    typed = [decimal_marks(cell.strip()) for cells in grid[:SAMPLE_ROWS] for cell in cells if isinstance(cell, str)]
+    decimal = reading.decimal or ("," if [","] in typed and ["."] not in typed else ".")
+    sheet = Sheet([], decimal, totals={formula.line for formula in formulas if formula.sums_up})
     for line, cells in enumerate(grid[:SAMPLE_ROWS], 1):
         if any(isinstance(cell, str) and cell.isdigit() for cell in cells):
             sheet.numbers_as_text.add(line)
@@ -57,7 +61,7 @@ def read(content: bytes, name: str | None, reading: Reading) -> Sheet:
     for (row, position), value in changes.items():
         grid[row][position] = value
     for line, cells in enumerate(grid[: reading.last_line], 1):
-        texts = tuple(_as_text(cell, reading.decimal or ".") for cell in cells)
+        texts = tuple(_as_text(cell, decimal) for cell in cells)
         if any(texts):
             is_comment = texts[0].startswith("# ") and not any(texts[1:])
             (sheet.comments if is_comment else sheet.rows).append(Row(line, texts))
