@@ -152,7 +152,7 @@ def _find_separator(lines: list[str], reading: Reading) -> str:
     if not dialects:
         return _NO_SEPARATOR
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(text, dialects)
-    return max(dialects, key=lambda dialect: (scores[dialect].Q, scores[dialect].P)).delimiter
+    return max(dialects, key=lambda dialect: (scores[dialect].Q, scores[dialect].P)).delimiter or ","
 
 
 def _is_spaced(lines: list[str]) -> bool:

@@ -167,7 +167,7 @@ def _above_one_column(rows: list[Row], sheet: Sheet, reading: Reading) -> Row | 
         return rows[start]
     names = [index for index in range(start) if not _is_spoiled_number(texts[index])]
     # Without a blank line between them, a title and a name look like a name and a mistyped first value.
-    set_off = [i for i in names if _is_set_off(i, rows) and i + 1 < len(rows) and not _is_set_off(i + 1, rows)]
+    set_off = [i for i in names if _is_set_off(i, rows) and (i + 1 == start or not _is_set_off(i + 1, rows))]
     chosen = max(asked or set_off or [index for index in names if index == 0], default=None)
     if chosen is not None:
         return rows[chosen]
