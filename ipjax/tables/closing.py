@@ -95,11 +95,11 @@ class Body:
     values: Callable[[int, list[Row], bool], np.ndarray]  # a column's numbers in some rows, and in the file's middle
 
     def __post_init__(self) -> None:
-        gaps = [later.line - row.line for row, later in itertools.pairwise(self.rows[:SAMPLE_ROWS])]
-        self._usual_gap = statistics.median_low(gaps or [1])
+        gaps = [row.lines_before(later) for row, later in itertools.pairwise(self.rows[:SAMPLE_ROWS])]
+        self._usual_gap = statistics.median_low(gaps or [0])
 
     def is_set_off(self, index: int) -> bool:
-        return index > 0 and self.rows[index].line - self.rows[index - 1].line > self._usual_gap
+        return index > 0 and self.rows[index - 1].lines_before(self.rows[index]) > self._usual_gap
 
     def numbered(self, row: Row) -> list[int]:
         return [position for position in self.numeric if is_numeral(row.cell(position))]
@@ -159,10 +159,10 @@ def summaries(body: Body, formulas: set[int]) -> list[Row]:
     return sorted(found | _unlabelled_summaries(rest))
 
 
-def _ask(row: Row, previous: Row) -> ValueError:
+def _ask(row: Row) -> ValueError:
     shown = ", ".join(filter(None, row.cells[:6]))
     return ValueError(
-        f"line {row.line} ({shown!r}) looks like a summary, not an observation; give --last-line {previous.line} "
+        f"line {row.line} ({shown!r}) looks like a summary, not an observation; give --last-line {row.line - 1} "
         f"to leave it out, or --last-line with the table's last line to keep it"
     )
 
@@ -231,13 +231,18 @@ def _labelled_summaries(body: Body) -> set[Row]:
             if sure and row.line > min(sure).line:
                 found.add(row)
             elif row not in found and (sure or row in proven or named[labels[row]] in ("sum", "mean")):
-                raise _ask(row, rows[rows.index(row) - 1])
+                raise _ask(row)
     return found
+
+
+def _is_sum(matches: dict[int, set[str]]) -> bool:
+    """Where most values are zero, the sum is also one of them, and shows nothing."""
+    return all("sum" in names and not names & {"min", "max"} for names in matches.values())
 
 
 def _is_striking(row: Row, above: list[Row], matches: dict[int, set[str]]) -> bool:
     """By chance, a value very seldom matches a sum to three digits, or a mean to more digits than the data have."""
-    if all("sum" in names and not names & {"min", "max"} for names in matches.values()):
+    if _is_sum(matches):
         varied = len({other.cell(min(matches)) for other in above}) > 2
         if varied and sum(_digits(row.cells[position]) for position in matches) > 2:
             return True
@@ -279,8 +284,8 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
         striking = _is_striking(row, above, matches)
         if (striking and cues) or (all(matches.values()) and cues == 2):
             found.add(row)
-        elif striking or cues == 2 or (found and set_off) or (cues and all("sum" in one for one in matches.values())):
-            raise _ask(row, above[-1])
+        elif striking or cues == 2 or (found and set_off) or (cues and _is_sum(matches)):
+            raise _ask(row)
     return found
 
 

@@ -63,7 +63,7 @@ def _with_row_names(header: Row, sheet: Sheet) -> Row:
 
 
 def _is_set_off(index: int, rows: list[Row]) -> bool:
-    return index == 0 or rows[index - 1].line < rows[index].line - 1
+    return index == 0 or rows[index - 1].lines_before(rows[index]) > 0
 
 
 def _above_columns(rows: list[Row], sheet: Sheet, reading: Reading) -> Row | None:
@@ -112,6 +112,7 @@ def _start_of_data(rows: list[Row], numeric: list[int], width: int) -> int:
             names = [
                 i for i in later if not with_numbers[i] and rows[i].width >= width and any(with_numbers[i : i + 3])
             ]
+            names = [i for i in names if any(is_text(rows[i].cell(position)) for position in numeric)]
             names = [i for i in names if all(rows[i].cells != other.cells for other in rows[:index])]
             is_pair = (row.width <= 2 or index == 0) and is_text(row.cells[0])
             is_title = row.width != width and is_text(row.cells[0])

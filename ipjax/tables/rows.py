@@ -33,6 +33,10 @@ class Row(NamedTuple):
         """The cells up to the last filled one, because spreadsheets pad every row."""
         return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
 
+    def lines_before(self, later: "Row") -> int:
+        """The lines between two rows, apart from those inside this one's cells."""
+        return max(later.line - self.line - 1 - sum(cell.count("\n") for cell in self.cells), 0)
+
     def cell(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""
 
