@@ -118,10 +118,10 @@ def _mark(ax: "Axes", x: float, y: float, reliable: bool, label: str) -> None:
     ax.plot([x], [y], "o" if reliable else "X", color="C1", label=label + ("" if reliable else " (unreliable)"))
 
 
-def _b_scale(ax: "Axes") -> None:
+def _b_scale(ax: "Axes", result: Result) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    ax.set(xscale="log", xlabel="half-width b of the box")
+    ax.set(xscale="log", xlabel=f"{result.constraint.measure} b of the {result.constraint.name}")
     decades = np.ptp(np.log10(ax.get_xlim()))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
     ax.xaxis.set_major_formatter("{x:g}")
@@ -132,7 +132,7 @@ def _against_b(ax: "Axes", sweep: Result, own: Result, name: str, threshold: flo
     _band(ax, sweep.constraint.b, sweep.log_bf10, sweep.se, sweep.reliable)
     label = f"{name} = {own.constraint.b:.4g}: BF10 = {format_from_log(own.log_bf10)}"
     _mark(ax, own.constraint.b, own.log_bf10, own.reliable, label)
-    _b_scale(ax)
+    _b_scale(ax, own)
     _evidence_scale(ax, threshold)
     _title(ax, *_hypotheses(own.wording))
     _legend(ax)
@@ -239,7 +239,7 @@ def sensitivity(report: Report, axes: "Sequence[Axes] | None" = None) -> "tuple[
     _mark(bottom, own.constraint.b, own.dlog_bf10_dlog_b, own.reliable, "b")
     bottom.axhline(0, **_GUIDE)
     bottom.set_ylabel("d log BF10 / d log b")
-    _b_scale(bottom)
+    _b_scale(bottom, own)
     top.set_xlabel("")
     return top, bottom
 

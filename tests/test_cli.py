@@ -58,6 +58,14 @@ def test_text_names_the_column_and_then_prints_the_result(run):
 @pytest.mark.parametrize(
     ("line", "call"),
     [
+        (
+            "lm cement.csv --null 'y ~ x1' --alternative 'y ~ .' --weights x3 --b 90",
+            lambda t: ipjax.lm("y ~ x1", "y ~ .", t, weights="x3", constraint=ipjax.Ball(90.0)),
+        ),
+        (
+            "correlation airquality.csv --column ozone --column Temp",
+            lambda t: ipjax.correlation("Ozone", "Temp", data=t),
+        ),
         ("ttest darwin.csv --mu -1e-3", lambda t: ipjax.ttest(t.y, mu=-1e-3)),
         (
             "ttest darwin.csv --b 200 --center -.5e1 --seed 7 --target-se 0.01",
@@ -172,6 +180,7 @@ def test_a_warning_is_one_plain_line_beside_clean_json(run):
         ("", "", "TEST"),
         ("ttest - --b 0", "", "half-width b must be positive"),
         ("ttest - --b -1e3", "", "half-width b must be positive"),
+        ("lm - --null y~1 --alternative y~x --b 3 --center 1", "", "takes no --center"),
         ("anova - --by a --by b", "", "ipjax lm"),
         ("ttest - --last-line 0", "", "--last-line"),
         ("ttest - --mu zero", "", "--mu"),

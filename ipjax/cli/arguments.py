@@ -7,7 +7,8 @@ from importlib import metadata
 from typing import Any, NoReturn
 
 from ipjax.cli.commands import COMMANDS, Command
-from ipjax.constraints import Box, SpreadBox
+from ipjax.constraints import Ball, Box, SpreadBox
+from ipjax.core.constraint import Constraint
 from ipjax.numerics.tracing import as_finite, whole_number
 from ipjax.options import Options
 from ipjax.sensitivity.reports import MOST_POINTS
@@ -19,7 +20,7 @@ _SHARED: dict[str, dict[str, dict[str, Any]]] = {
         "--plot": {"metavar": "FILE", "help": "save the plots, as .png, .pdf or .svg"},
     },
     "the box that holds the training samples, and the simulation": {
-        "--b": {"type": float, "help": "the box's half-width, in the data's units"},
+        "--b": {"type": float, "help": "the box's half-width or a regression's ball's size, in the data's units"},
         "--center": {
             "type": float,
             "metavar": "X",
@@ -92,7 +93,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _constraint(given: argparse.Namespace) -> Box | None:
+def _constraint(given: argparse.Namespace) -> Constraint | None:
+    if given.command.in_ball:
+        if given.center is not None:
+            raise ValueError("this test's ball lies about the fit that both models share, so it takes no --center")
+        return None if given.b is None else Ball(given.b, None)
     floor = getattr(given, "floor", None)
     if given.b is None:
         if given.center is not None or floor is not None:

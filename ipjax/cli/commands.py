@@ -6,7 +6,7 @@ from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ipjax.everyday import formulas, named, regression
+from ipjax.everyday import correlations, formulas, named, regression
 from ipjax.everyday.result import Comparison
 from ipjax.tables import Table
 
@@ -21,6 +21,7 @@ class Command(NamedTuple):
     examples: tuple[str, ...]
     default_box: bool = True
     takes_column: bool = True
+    in_ball: bool = False  # --b is the size of a ball, which has no centre to choose
 
 
 def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tuple[list[str], dict[str, Any], Columns]:
@@ -45,7 +46,8 @@ def _names_in(formula: str) -> list[str]:
 
 def names_wanted(given: Namespace) -> list[str]:
     """What the arguments call columns, before the table is known."""
-    names = [*(getattr(given, "column", None) or ()), getattr(given, "by", None), getattr(given, "subject", None)]
+    names = [getattr(given, role, None) for role in ("by", "subject", "weights")]
+    names += getattr(given, "column", None) or ()
     for text in vars(given).values():
         if isinstance(text, str) and "~" in text and text != given.file:
             names += _names_in(text)
@@ -93,7 +95,20 @@ def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -
 
 def _lm(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
     data, columns = formula_data(table, [given.null, given.alternative])
+    if given.weights is not None:
+        weights = table.column(given.weights)
+        name = next((name for name, column in data.items() if column is weights), weights.name)
+        data[name], keywords["weights"], columns["weights"] = weights, name, weights.name
     return regression.lm(given.null, given.alternative, data, **keywords), columns
+
+
+def _correlation(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+    if given.column is None and len(table.columns) == 2:
+        given.column = list(table.columns)
+    if len(given.column or ()) < 2:
+        raise ValueError("a correlation needs two variables: give --column twice")
+    names, data, columns = _read(table, given, 2)
+    return correlations.correlation(names[0], names[1], **data, **keywords), columns
 
 
 def _one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:
@@ -168,9 +183,18 @@ COMMANDS = {
         {
             "--null": {"required": True, "metavar": "FORMULA", "help": "such as 'y ~ x1'"},
             "--alternative": {"required": True, "metavar": "FORMULA", "help": "such as 'y ~ x1 + C(group)'"},
+            "--weights": {"metavar": "W", "help": "a column of weights; a row's variance is in inverse proportion"},
         },
         ("cement.csv --null 'y ~ x1 + x2' --alternative 'y ~ x1 + x4'",),
         takes_column=False,
+        in_ball=True,
+    ),
+    "correlation": Command(
+        "test whether two variables are correlated; --b is in standard deviations",
+        _correlation,
+        {},
+        ("airquality.csv --column Ozone --column Temp",),
+        in_ball=True,
     ),
     "equal-variances": Command(
         "test whether two normal groups have the same variance",

@@ -10,8 +10,6 @@ from typing import Any
 
 from ipjax import plots
 from ipjax.cli.commands import Columns
-from ipjax.constraints import Box
-from ipjax.everyday.regression import LinearComparison
 from ipjax.everyday.result import Comparison
 from ipjax.sensitivity import Report
 from ipjax.wording import format_from_log, table_of
@@ -87,13 +85,12 @@ def save_plot(name: str, result: Comparison, report: Report | None) -> None:
     """Prior and posterior, the evidence as it accumulates and, where there is a box, the evidence against b."""
     from matplotlib.figure import Figure  # not pyplot, which would look for a display
 
-    accumulates, boxed = not isinstance(result, LinearComparison), isinstance(result.constraint, Box)
-    count = 1 + accumulates + boxed
+    boxed = result.constraint.bounded
+    count = 2 + boxed
     figure = Figure(figsize=(5.6 * count, 4.6 if report is None else 5.6), layout="constrained")
     grid = figure.add_gridspec(2, count, height_ratios=(3, 2))
     plots.prior_posterior(result, figure.add_subplot(grid[:, 0]))
-    if accumulates:
-        plots.sequential(result, figure.add_subplot(grid[:, 1]))
+    plots.sequential(result, figure.add_subplot(grid[:, 1]))
     if report is not None:
         top = figure.add_subplot(grid[0, -1])
         plots.sensitivity(report, (top, figure.add_subplot(grid[1, -1], sharex=top)))
