@@ -10,7 +10,7 @@ import decimal
 import numbers
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, KeysView, Sequence, ValuesView
 from typing import Any, Literal
 
 import numpy as np
@@ -220,8 +220,12 @@ def _one_dimensional(values: Any, name: str) -> Any:
             return _one_dimensional([None if value is np.ma.masked else value for value in values], name)
         if all(kind.__hash__ is not None for kind in kinds):
             return values
-    elif len(getattr(values, "shape", ())) == 1:
-        return values if hasattr(values, "factorize") or hasattr(values, "to_list") else np.asanyarray(values)
+    elif hasattr(values, "__array__"):
+        values = values if hasattr(values, "to_list") or hasattr(values, "factorize") else np.asanyarray(values)
+        if len(values.shape) == 1:
+            return values
+    elif isinstance(values, Iterator | KeysView | ValuesView):
+        return _one_dimensional(list(values), name)
     raise ValueError(f"{_called(name)} is ambiguous, or is not one column of values")
 
 
@@ -229,9 +233,11 @@ def _typed(values: Any) -> np.ndarray | None:
     """As float64, datetime64 or timedelta64, if the column's type says which."""
     if isinstance(values, Coded) or _is_categorical(values):
         return None
-    if isinstance(values, Sequence):
-        numeric = all(issubclass(kind, _NUMBER_TYPES) and kind is not np.timedelta64 for kind in set(map(type, values)))
-        return np.array(values, np.float64) if numeric else None
+    if isinstance(values, Sequence) or str(values.dtype) == "object":
+        cells = values if isinstance(values, Sequence) else np.ma.filled(np.asanyarray(values), np.nan)
+        kinds = set(map(type, cells)) - {type(None)}
+        numeric = all(issubclass(kind, _NUMBER_TYPES) and kind is not np.timedelta64 for kind in kinds)
+        return np.array(cells, np.float64) if numeric else None
     dtype = values.dtype
     if hasattr(dtype, "is_numeric"):  # polars
         if dtype.is_numeric() or str(dtype) == "Boolean":

@@ -31,6 +31,8 @@ TEXT = [
         [90_000, None, 3],
         (90_000, NAN, Decimal("3.0")),
         [90_000, "", 3],
+        np.ma.masked_equal(np.array([90_000, 7, Decimal(3)], object), 7),
+        {"a": 90_000, "b": None, "c": 3}.values(),
         [90_000, np.ma.masked, "3"],
         np.ma.masked_equal(np.array([90_000, 7, 3], np.int32), 7),
         pd.Series([90_000, None, 3], dtype="Int32"),

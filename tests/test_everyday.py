@@ -177,6 +177,7 @@ def test_whole_pairs_are_dropped():
         lambda values: pd.DataFrame({"y": values}),
         lambda values: [None if value is None else Decimal(value) for value in values],
         lambda values: pd.Series(["" if value is None else f"{value}%" for value in values], dtype="string"),
+        lambda values: [np.array(value, float) for value in values],
         pl.Series,
         lambda values: pl.DataFrame({"y": values}),
     ],

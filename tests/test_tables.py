@@ -459,6 +459,12 @@ def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, marks, change):
     assert "end" not in change or found == outcome(long_file(marks=marks))
 
 
+def test_every_column_of_a_long_wide_file():
+    values = np.random.default_rng(0).normal(size=(25_000, 6)).round(5)
+    table = read(pd.DataFrame(values, columns=list("abcdef")).to_csv(index=False))
+    assert_array_equal(np.transpose([table.numbers(name) for name in "fedcba"]), values[:, ::-1])
+
+
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(
     rows=st.lists(

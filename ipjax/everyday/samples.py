@@ -68,7 +68,8 @@ def _is_batch_or_trace(values: Any) -> bool:
     if isinstance(values, columns.Unread):
         return False
     if isinstance(values, Sequence) and not isinstance(values, str):
-        return is_traced(values[:1], values[-1:]) or any(np.ndim(value) for value in values[:1])
+        kinds = set(map(type, values)) - {str, type(np.ma.masked)}
+        return any(hasattr(kind, "__len__") and not issubclass(kind, np.generic) for kind in kinds)
     return is_traced(values) or np.ndim(values) != 1
 
 

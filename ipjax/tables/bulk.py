@@ -1,7 +1,9 @@
-"""The middle of a long text file, which holds only observations. pandas reads it, one column at a time."""
+"""The middle of a long text file, which holds only observations. pandas reads it."""
 
 import array
+import contextlib
 import csv
+import functools
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -47,28 +49,41 @@ class Bulk:
             marks = re.sub(rb'"[^"\n]*"', b"", marks.replace(b'""', b""))
         return marks == (separator * (self._width - 1) + b"\n") * len(self.lines)
 
-    def _read(self, position: int, **options: Any) -> Any:
+    def _read(self, positions: list[int], **options: Any) -> Any:
         import pandas as pd
 
         if not self.lines:
-            return pd.Series([], dtype=options["dtype"])
-        layout = {"sep": self.separator, "header": None, "names": range(self._width), "usecols": [position]}
+            return pd.DataFrame(columns=positions, dtype=options["dtype"])
+        layout = {"sep": self.separator, "header": None, "names": range(self._width), "usecols": positions}
         exact = {"skipinitialspace": True, "skip_blank_lines": False, "keep_default_na": False}
-        return pd.read_csv(io.BytesIO(self.content), **layout, **exact, **options)[position]
+        return pd.read_csv(io.BytesIO(self.content), **layout, **exact, **options)
 
-    def floats(self, position: int, decimal: str) -> np.ndarray | None:
-        """A column of plain finite numbers, or None if it holds anything else."""
-        # pandas' parser keeps 17 digits, and counts leading zeros among them.
-        if b"0" * 7 in self.content and re.search(rb"[.,]0{7}(?=0*[1-9])\d{10}", self.content):
+    def _read_floats(self, positions: list[int], decimal: str) -> None:
+        frame = self._read(positions, dtype=np.float64, decimal=decimal, na_values=list(MISSING_NUMBERS))
+        for position in positions:
+            values = frame[position].to_numpy()
+            self._floats[position, decimal] = None if np.isinf(values).any() else values
+
+    def floats(self, position: int, decimal: str, numeric: list[int]) -> np.ndarray | None:
+        """A column of plain finite numbers, or None if it holds anything else.
+
+        Each reading splits every line, so a third column brings with it all those that seem `numeric`.
+        """
+        if self._has_tiny_numbers:
             return None
+        if len(self._floats) == 2 and (position, decimal) not in self._floats:
+            with contextlib.suppress(ValueError):
+                self._read_floats(numeric, decimal)
         if (position, decimal) not in self._floats:
-            options = {"decimal": decimal, "na_values": list(MISSING_NUMBERS)}
-            try:
-                values = self._read(position, dtype=np.float64, **options).to_numpy()
-            except ValueError:
-                values = None
-            self._floats[position, decimal] = None if values is None or np.isinf(values).any() else values
+            self._floats[position, decimal] = None
+            with contextlib.suppress(ValueError):
+                self._read_floats([position], decimal)
         return self._floats[position, decimal]
 
+    @functools.cached_property
+    def _has_tiny_numbers(self) -> bool:
+        """pandas' parser keeps 17 digits, and counts leading zeros among them."""
+        return b"0" * 7 in self.content and re.search(rb"[.,]0{7}(?=0*[1-9])\d{10}", self.content) is not None
+
     def texts(self, position: int) -> columns.Coded:
-        return columns.factorize(self._read(position, dtype=object, na_filter=False))
+        return columns.factorize(self._read([position], dtype=object, na_filter=False)[position])

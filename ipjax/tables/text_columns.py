@@ -39,7 +39,7 @@ def table_of(sheet: Sheet, reading: Reading) -> Table:
 
     if sheet.middle is not None:
         sheet.middle.tidy(header, keeps)
-    style = _Style(sheet, reading.decimal, rows[:SAMPLE_ROWS])
+    style = _Style(sheet, reading.decimal, rows[:SAMPLE_ROWS], numeric)
     if reading.last_line is None:
         rows = _without_closing(closing.Body(rows, header, numeric, style.known_values), sheet)
     if not rows:
@@ -88,6 +88,7 @@ class _Style:
     sheet: Sheet
     decimal: str | None  # as the user gave it
     sample: list[Row]
+    numeric: list[int]  # the positions of columns of numbers
 
     @functools.cached_property
     def _unambiguous(self) -> dict[str, str]:
@@ -114,7 +115,8 @@ class _Style:
     def middle_floats(self, position: int, ends: numerals.Quantities) -> np.ndarray | None:
         """A long file's middle, if it is written as plainly as its ends. An unknown mark lets in only whole numbers."""
         decimal = ends.decimal or self.sheet.likely_decimal or "\x1e"
-        return None if self.sheet.middle is None or ends.unit else self.sheet.middle.floats(position, decimal)
+        middle = self.sheet.middle
+        return None if middle is None or ends.unit else middle.floats(position, decimal, self.numeric)
 
     def known_values(self, position: int, rows: list[Row], with_middle: bool) -> np.ndarray:
         """The numbers that can be read, for checking a total."""
