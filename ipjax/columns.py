@@ -6,19 +6,15 @@ Text is examined once for each distinct value, not for each row. pandas is impor
 import abc
 import dataclasses
 import datetime
-import decimal
-import numbers
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, KeysView, Sequence, ValuesView
+from collections.abc import Iterator, KeysView, Sequence, ValuesView
 from typing import Any, Literal
 
 import numpy as np
 
 from ipjax import numerals
-from ipjax.announcements import warn
+from ipjax.levels import NUMBER_TYPES, Coded, factorize, is_categorical, is_number, rank, warn_of_lookalikes
 
-_NUMBER_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
 _DURATION_TYPES = (datetime.timedelta, np.timedelta64)
 _PLAIN_NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _SAMPLE = 2_000  # rows, evenly spread, that show what most of a column is
@@ -30,32 +26,6 @@ class Column:
     kind: Literal["numbers", "labels", "time"]
     values: Any  # float64 with NaN for missing values or, for labels, a pandas Categorical
     unit: str | None = None  # words for the printout, such as "%" or "days since 2020-01-01"
-
-
-@dataclasses.dataclass(frozen=True)
-class Coded:
-    """A column as its distinct values, and each row's place among them (-1 where it is missing)."""
-
-    codes: np.ndarray
-    levels: list[Any]
-
-    def spread(self, values: np.ndarray, missing: Any = np.nan) -> np.ndarray:
-        """From a value for each level to one for each row."""
-        return np.append(values, np.array(missing, values.dtype))[self.codes]
-
-    def renamed(self, names: Sequence[Any], key: Callable[[Any], Any] | None = None) -> "Coded":
-        """Levels with one new name merge, and those named None become missing. `key` sorts the rest."""
-        levels = [name for name in dict.fromkeys(names) if name is not None]
-        places = {name: place for place, name in enumerate(sorted(levels, key=key) if key else levels)}
-        moved = np.array([places.get(name, -1) for name in names], np.int32)
-        unmoved = np.array_equal(moved, np.arange(len(moved)))
-        return Coded(self.codes if unmoved else self.spread(moved, -1), list(places))
-
-    def counts(self) -> np.ndarray:
-        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
-
-    def first_row(self, level: int) -> int:
-        return int((self.codes == level).argmax())
 
 
 class Unread(abc.ABC):
@@ -110,70 +80,7 @@ def coded_labels(values: Any, name: str) -> Coded:
         names = [str(level) for level in names]  # 1 and "1" print alike, so they are one level
     elif all(isinstance(level, float) and level.is_integer() and abs(level) < 2**53 for level in names):
         names = [int(level) for level in names]  # one missing value turns whole numbers into floats
-    return coded.renamed(names, None if _is_categorical(values) else rank)
-
-
-def rank(label: Any) -> tuple[float, str]:
-    """Numbers sort by value even as text, so that a file and a data frame give a difference the same sign."""
-    if isinstance(label, str):
-        return float(label.replace(",", ".")) if re.fullmatch(r"[-+]?\d*[.,]?\d+", label) else np.inf, label
-    return float(label) if _is_number(label) else np.inf, str(label)
-
-
-def lookalikes(levels: Sequence[Any]) -> Iterator[tuple[int, int]]:
-    """The places of labels that differ only in letter case, spacing, width or a final full stop."""
-    seen: dict[str, int] = {}
-    for place, level in enumerate(levels):
-        plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".").split())
-        if seen.setdefault(plain, place) != place:
-            yield seen[plain], place
-
-
-def warn_of_lookalikes(levels: Sequence[Any]) -> None:
-    """Usually a slip in typing, which would add a group; but genotypes such as Aa and aa do differ."""
-    if pair := next(lookalikes(levels), None):
-        first, second = (levels[place] for place in pair)
-        warn(f"the labels {first!r} and {second!r} look alike, but are taken to be different groups", UserWarning)
-
-
-def is_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or value is np.ma.masked or type(value).__name__ == "NAType" or bool(value != value)
-
-
-def factorize(values: Any) -> Coded:
-    """The distinct values that occur, with text stripped and blanks missing."""
-    if isinstance(values, Coded):
-        return values
-    if hasattr(values, "factorize"):
-        import pandas as pd
-
-        codes, distinct = pd.factorize(values, sort=_is_categorical(values))
-        levels = distinct.tolist()
-    elif isinstance(values, np.ndarray) and values.dtype.kind in "biufmM":
-        distinct, codes = np.unique(np.ma.getdata(values), return_inverse=True)
-        levels = list(distinct) if values.dtype.kind in "mM" else distinct.tolist()
-    else:
-        cells = values.to_list() if hasattr(values, "to_list") else values
-        cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
-        levels = list(dict.fromkeys(cells))
-        if str(getattr(values, "dtype", "")).startswith("Enum"):  # polars' ordered categorical
-            levels = [None, *values.dtype.categories]
-        places = dict(zip(levels, range(len(levels)), strict=True))
-        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
-    if np.ma.is_masked(values):
-        codes = np.where(values.mask, -1, codes)
-    occurs = Coded(codes, levels).counts().tolist()
-    return Coded(codes, levels).renamed(
-        [_tidied(level) if count else None for level, count in zip(levels, occurs, strict=True)]
-    )
-
-
-def _tidied(value: Any) -> Any:
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    return None if is_missing(value) else value.strip() if isinstance(value, str) else value
+    return coded.renamed(names, None if is_categorical(values) else rank)
 
 
 def elapsed(times: np.ndarray) -> Column:
@@ -196,17 +103,9 @@ def _called(name: str) -> str:
     return f"the column {name!r}" if name else "the sample"
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.timedelta64)
-
-
 def _is_time(value: Any) -> bool:
     kinds = (datetime.date, datetime.time, np.datetime64, *_DURATION_TYPES)
     return isinstance(value, kinds) or hasattr(value, "to_timestamp")
-
-
-def _is_categorical(values: Any) -> bool:
-    return str(getattr(values, "dtype", "")).lower().startswith(("categor", "enum", "dictionary"))
 
 
 def _one_dimensional(values: Any, name: str) -> Any:
@@ -231,12 +130,12 @@ def _one_dimensional(values: Any, name: str) -> Any:
 
 def _typed(values: Any) -> np.ndarray | None:
     """As float64, datetime64 or timedelta64, if the column's type says which."""
-    if isinstance(values, Coded) or _is_categorical(values):
+    if isinstance(values, Coded) or is_categorical(values):
         return None
-    if isinstance(values, Sequence) or str(values.dtype) == "object":
+    if isinstance(values, Sequence) or getattr(values.dtype, "char", "") == "O":
         cells = values if isinstance(values, Sequence) else np.ma.filled(np.asanyarray(values), np.nan)
         kinds = set(map(type, cells)) - {type(None)}
-        numeric = all(issubclass(kind, _NUMBER_TYPES) and kind is not np.timedelta64 for kind in kinds)
+        numeric = all(issubclass(kind, NUMBER_TYPES) and kind is not np.timedelta64 for kind in kinds)
         return np.array(cells, np.float64) if numeric else None
     dtype = values.dtype
     if hasattr(dtype, "is_numeric"):  # polars
@@ -245,7 +144,7 @@ def _typed(values: Any) -> np.ndarray | None:
         return values.to_numpy() if str(dtype).startswith(("Date", "Duration")) else None
     if isinstance(values, np.ndarray):
         if dtype.kind in "mM":
-            return np.ma.filled(values, dtype.type("NaT"))
+            return np.ma.filled(values, np.array(["NaT"], dtype)[0])
         return np.ma.filled(values.astype(np.float64, copy=False), np.nan) if dtype.kind in "biuf" else None
     if dtype.kind in "mM":
         return np.asarray(values) if isinstance(dtype, np.dtype) else values.to_numpy(f"{dtype.kind}8[us]")
@@ -266,7 +165,7 @@ def _interpret(given: Any, name: str, numeric: bool) -> Column:
     typed = _typed(values)
     if typed is not None:
         column = elapsed(typed) if typed.dtype.kind in "mM" else Column("numbers", typed)
-    elif _is_categorical(values) and not numeric:
+    elif is_categorical(values) and not numeric:
         return as_labels(values, name)
     else:
         coded = factorize(values)
@@ -305,7 +204,7 @@ def _from_levels(coded: Coded, numeric: bool) -> Column | None:
     is_text = np.array([isinstance(level, str) for level in levels], bool)
     if levels and all(map(_is_time, levels)):
         return _from_times(coded)
-    if all(map(_is_number, levels)):
+    if all(map(is_number, levels)):
         return Column("numbers", coded.spread(np.array(levels, np.float64)))
     texts = [str(level) for level in levels]
     some = coded.codes[coded.codes >= 0]

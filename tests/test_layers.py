@@ -13,7 +13,7 @@ LAYERS = [
     "run",
     "chain options announcements progress inference prior_files priors posteriors "
     "sensitivity design checking comparators",
-    "numerals columns everyday selection tables plots cli __main__",
+    "numerals levels columns everyday selection tables plots cli __main__",
 ]
 PACKAGE = pathlib.Path(__file__).parents[1] / "ipjax"
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ipjax import columns
 from ipjax.data import Summary, is_constant, refuse, spread_of
+from ipjax.levels import Coded, rank, warn_of_lookalikes
 from ipjax.numerics.tracing import Array, as_real, is_traced
 
 _SEVERAL_FACTORS = (
@@ -84,7 +85,7 @@ def numbers_in(values: Any, name: str = "") -> Array:
     return columns.as_numbers(values, str(getattr(values, "name", None) or name)).values
 
 
-def _labels_in(values: Any, length: int, keyword: str) -> columns.Coded:
+def _labels_in(values: Any, length: int, keyword: str) -> Coded:
     labels = columns.coded_labels(values, keyword)
     if len(labels.codes) != length:
         several = keyword == "by" and 1 < len(labels.codes) == len(labels.levels) < 5  # they may be columns' names
@@ -157,8 +158,8 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
 
 def _levels(found: list[Any], order: Sequence[Any] | None) -> list[Any]:
     """Sorted, so that the order of the rows does not matter, unless the caller chooses."""
-    found = sorted(found, key=columns.rank)
-    columns.warn_of_lookalikes(found)
+    found = sorted(found, key=rank)
+    warn_of_lookalikes(found)
     if order is None:
         return found
     by_name = {str(level): level for level in found}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ipjax import columns
+from ipjax.levels import Coded, factorize
 from ipjax.numerals import MISSING_NUMBERS
 from ipjax.tables.rows import Row
 
@@ -85,5 +85,5 @@ class Bulk:
         """pandas' parser keeps 17 digits, and counts leading zeros among them."""
         return b"0" * 7 in self.content and re.search(rb"[.,]0{7}(?=0*[1-9])\d{10}", self.content) is not None
 
-    def texts(self, position: int) -> columns.Coded:
-        return columns.factorize(self._read([position], dtype=object, na_filter=False)[position])
+    def texts(self, position: int) -> Coded:
+        return factorize(self._read([position], dtype=object, na_filter=False)[position])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ipjax import columns
+from ipjax.levels import Coded, factorize
 from ipjax.tables.rows import Reading
 from ipjax.tables.table import FileColumn, Table
 
@@ -28,12 +29,12 @@ class _TypedColumn(FileColumn):
     def numbers(self) -> columns.Column:
         return columns.as_numbers(self.stored, self.name)
 
-    def labels(self) -> columns.Coded:
+    def labels(self) -> Coded:
         return columns.coded_labels(self.labelled(), self.name)
 
     def meaning(self) -> columns.Column:
         """Labels on a few values, such as the ends of a scale, leave the column numbers."""
-        levels = columns.factorize(self.labelled()).levels
+        levels = factorize(self.labelled()).levels
         return columns.interpret(
             self.labelled() if all(isinstance(one, str) for one in levels) else self.stored, self.name
         )

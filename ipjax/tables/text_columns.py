@@ -12,6 +12,7 @@ import numpy as np
 
 from ipjax import columns, numerals
 from ipjax.announcements import warn
+from ipjax.levels import Coded, factorize, lookalikes
 from ipjax.numerals import MISSING_LABELS, MISSING_NUMBERS, Misfit, is_numeral
 from ipjax.tables import closing, headers
 from ipjax.tables.rows import HEADER_HINT, SAMPLE_ROWS, Reading, Row, numeric_positions, require_width
@@ -149,13 +150,13 @@ class _TextColumn(FileColumn):
         return np.concatenate([ends[: self._before_middle], middle, ends[self._before_middle :]])
 
     @functools.cached_property
-    def _texts(self) -> columns.Coded:
-        coded = columns.factorize(self._cells)
+    def _texts(self) -> Coded:
+        coded = factorize(self._cells)
         if self.style.sheet.middle is not None:
             middle = self.style.sheet.middle.texts(self.position)
             codes = middle.spread(np.arange(len(middle.levels), dtype=np.int32) + len(coded.levels), -1)
             levels = coded.levels + middle.levels
-            coded = columns.Coded(self._with_middle(coded.codes, codes), levels).renamed(levels)
+            coded = Coded(self._with_middle(coded.codes, codes), levels).renamed(levels)
         if NOT_CALCULATED in coded.levels:
             line = self._line(coded.first_row(coded.levels.index(NOT_CALCULATED)))
             raise ValueError(
@@ -212,7 +213,7 @@ class _TextColumn(FileColumn):
                 "is empty); fill its labels down, or write NA where they are missing"
             )
 
-    def labels(self) -> columns.Coded:
+    def labels(self) -> Coded:
         self._require_filled_down()
         levels = self._texts.levels
         coded = self._texts.renamed(
@@ -221,9 +222,9 @@ class _TextColumn(FileColumn):
         self._refuse_slips(coded)
         return coded
 
-    def _refuse_slips(self, coded: columns.Coded) -> None:
+    def _refuse_slips(self, coded: Coded) -> None:
         """A rare spelling of a common label would add a group. Genotypes such as Aa and aa do differ."""
-        pairs = list(columns.lookalikes(coded.levels))
+        pairs = list(lookalikes(coded.levels))
         counts = coded.counts() if pairs else np.empty(0)
         for pair in pairs:
             rare, usual = sorted(pair, key=counts.__getitem__)
