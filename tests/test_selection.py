@@ -141,7 +141,7 @@ def test_the_prior_is_that_of_the_listed_models(sets):
     counts = np.bincount(members.sum(1))
     assert space.counts == counts.tolist()
     chances = 1 / counts[members.sum(1)] / len(counts)
-    np.testing.assert_allclose(special.expit(space.prior_log_odds), chances @ members)
+    np.testing.assert_allclose(special.expit(space.prior_log_odds()), chances @ members)
 
 
 def test_models_are_counted_without_listing_them():
@@ -298,6 +298,29 @@ def test_chains_agree_with_enumeration_on_the_crime_data():
 def test_chains_agree_with_enumeration_with_factors_and_with_models_left_out(formula, table, keywords):
     sampled, exact = (ipjax.select(formula, table, method=method, **keywords) for method in ("chains", "enumeration"))
     assert np.all(z_scores(sampled, exact).abs() < 4) and sampled.left_out <= exact.left_out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gap", [0.03, 0.048, 0.3])
+def test_chains_find_terms_that_together_replace_a_strong_one(gap):
+    """No single flip leads from x0 to x1 + x2 + x3. As the gap grows, the mass moves from the first to the second."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 16))).add_prefix("x")
+    total = table.x1 + table.x2 + table.x3
+    table = table.assign(y=2 * total + table.pop("x15"), x0=total + gap * table.x0)
+    sampled, exact = (ipjax.select("y ~ .", table, method=method) for method in ("chains", "enumeration"))
+    assert sampled.reliable
+    assert_within(
+        sampled.inclusion.log_bf.to_numpy(), exact.inclusion.log_bf.to_numpy(), sampled.inclusion.se.to_numpy()
+    )
+
+
+@pytest.mark.slow
+def test_chains_take_over_beyond_enumeration_and_count_the_prior_when_rows_are_few():
+    table = WIDE.iloc[:12, :40].assign(y=WIDE.x0 + 0.2 * WIDE.x50)
+    found = ipjax.select("y ~ .", table)
+    assert found.method == "chains" and found.reliable and found.median_model == ("x0",)
+    assert found.left_out == sum(math.comb(40, size) for size in range(11, 41))
+    np.testing.assert_allclose(found.inclusion.prior, 5 / 40)  # sizes 0 to 10 are equally likely
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipjax.announcements import warn
 from ipjax.core.constraint import Constraint
+from ipjax.problems.linear import DEFAULT_WIDTH
 from ipjax.quality import UnreliableWarning
 from ipjax.selection.regression import Regression
 from ipjax.selection.result import Selection
@@ -15,13 +16,11 @@ from ipjax.selection.space import MODEL_PRIORS
 
 __all__ = ["Selection", "select"]
 
-_DEFAULT_WIDTH = 5.0
-
 
 def _size_of(constraint: Constraint | None, scale: float) -> float:
     if constraint is None:
-        return _DEFAULT_WIDTH * scale
-    if getattr(constraint, "name", None) != "ball" or constraint.center is not None:
+        return DEFAULT_WIDTH * scale
+    if getattr(constraint, "name", None) != "ball" or np.any(constraint.center):
         raise ValueError(
             "linear models take a ball about the base's fit: pass constraint=ipjax.Ball(b), with no centre"
         )
@@ -75,7 +74,7 @@ def select(
     regression = Regression.of(formula, data, base, model_prior, weights)
     search = Search(regression.space, regression.triangle, method_for(regression.space, method), plan, progress)
     b = _size_of(constraint, regression.scale)
-    posterior = search.posterior(_DEFAULT_WIDTH if constraint is None else b / regression.scale)
+    posterior = search.posterior(DEFAULT_WIDTH if constraint is None else b / regression.scale)
     found = Selection(regression, search, b, posterior, search.prior_log_odds(posterior))
 
     if impossible := search.space.named(np.isneginf(found.prior_log_odds.value)):

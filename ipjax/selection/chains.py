@@ -1,6 +1,9 @@
 """Many chains over the models, run until the inclusion probabilities are precise.
 
-Every estimate is a ratio of sums over the chains, and its standard error comes from their spread.
+A chain almost never stays without a strong term, so it would neither measure that term's Bayes
+factor nor find other terms that together replace it. So after a short pilot, a few chains are run
+with each strong term barred. They give the mass of the models without it, and the main chains
+then jump among the best models that any of them met.
 """
 
 import math
@@ -12,19 +15,25 @@ import numpy as np
 
 from ipjax import quality
 from ipjax.numerics.tracing import precisely
-from ipjax.selection import moves, paths
-from ipjax.selection.moves import BLOCK, Sums, Target, Visits
+from ipjax.selection import moves, paths, sweeps
+from ipjax.selection.averages import STRONG, Averages, Jumps, Met
+from ipjax.selection.moves import BLOCK, Faults, Sums, Visits
 from ipjax.selection.posterior import BestModels, ChainDiagnostics, Estimate, ModelPosterior, Triangle, probability_of
 from ipjax.selection.space import ModelSpace
+from ipjax.selection.sweeps import Target
 from ipjax.selection.table import EvidenceTable
 
 CHAINS = 32
 TARGET_SE = 0.003  # of each inclusion probability
 DEFAULT_STEPS = 2**20  # in all: the budget of a default call
-MOST_STEPS = 2**23  # in all; every visit is kept, in about 40 bytes
+MOST_STEPS = 2**23  # in all; every visit is kept, in about 50 bytes
 LARGEST_DRIFT = 5.0  # the largest of 200 t values passes this about once in 200 runs
 _FIRST_BLOCKS = 8
-_AHEAD = 3  # columns beyond those that a chain asked for, whose evidence is solved with them
+_AHEAD = 2  # columns on each side of those that a chain asked for, whose evidence is solved with them
+_MOST_STRONG = 64  # terms that are barred in turn
+_BARRED_CHAINS, _BARRED_BLOCKS = 8, 3  # for each strong term; the first block is burn-in
+# Short runs miss rare models, which their spread cannot show. Against enumeration, that moved log odds by less than this.
+_UNSEEN = 0.01
 
 
 class Plan(NamedTuple):
@@ -35,63 +44,28 @@ class Plan(NamedTuple):
     budget: int
 
 
-def _stacked(blocks: list[Any], join: Callable[..., np.ndarray]) -> Any:
-    return jax.tree.map(lambda *parts: join(parts), *blocks)
+class _Block(NamedTuple):
+    members: np.ndarray  # at its end
+    sums: Sums
+    visits: Visits
+    faults: Faults
 
 
-def _se(deviations: np.ndarray) -> np.ndarray:
-    """From each chain's share of an estimate's error, along the first axis."""
-    return quality.spread_se(np.moveaxis(deviations, 0, -1)) * len(deviations)
+class _Barred(NamedTuple):
+    """For each term, what the chains without it found; NaN for a term that was not barred."""
 
-
-class _Averages:
-    """The chains' sums over some blocks."""
-
-    def __init__(self, blocks: list[Sums]) -> None:
-        stacked = _stacked(blocks, np.stack)
-        self.sums = Sums(*(part.sum(0) for part in stacked))._replace(log_sides=np.logaddexp.reduce(stacked.log_sides))
-        self.time = self.sums.time / self.sums.time.sum()
-        log_sides = np.logaddexp.reduce(self.sums.log_sides)
-        shares = np.exp(self.sums.log_sides - np.where(np.isfinite(log_sides), log_sides, 0))
-        self.log_odds = Estimate(log_sides[1] - log_sides[0], _se(shares[:, 1] - shares[:, 0]))
-        self.probability = probability_of(self.log_odds.value)
-        self.spread = self.probability * probability_of(-self.log_odds.value)
-        self.probability_se = self.spread * self.log_odds.se
-        many_chains = ((shares**2).sum(0) <= 1 / min(quality.LEAST_REPLICATES, len(shares) / 2)).all(0)
-        self.resolved = many_chains & np.isfinite(self.log_odds.value)
-
-    def mean(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A posterior mean, and each chain's share of its error."""
-        shares = sums / self.sums.time.sum()
-        return shares.sum(0), shares - np.multiply.outer(self.time, shares.sum(0))
-
-    @property
-    def rhat(self) -> float:
-        """Of each term's inclusion. The floor keeps a term that is nearly always in, or out, from deciding it."""
-        between = len(self.time) * self.probability_se**2
-        return float(np.sqrt(1 + between / np.maximum(self.spread - between, 0.02)).max())
-
-    def derivative(self) -> Estimate:
-        """The covariance of a term's inclusion with the model's d log BF10 / d log b."""
-        (members, members_error), (slope, slope_error) = self.mean(self.sums.members), self.mean(self.sums.slope)
-        product, product_error = self.mean(self.sums.members_slope)
-        deviations = product_error - slope * members_error - np.outer(slope_error, members)
-        solver = 2 * self.spread * self.mean(self.sums.slope_error)[0]
-        return Estimate(product - members * slope, np.hypot(_se(deviations), solver))
+    log_mass: Estimate
+    probabilities: np.ndarray  # (terms, terms): of the other terms' inclusion
 
 
 class _Chains:
     def __init__(self, space: ModelSpace, triangle: Triangle, table: EvidenceTable, plan: Plan) -> None:
         self.space, self.table, self.plan = space, table, plan
         self.target, self.lengths = Target.of(space, triangle)
-        random = np.random.default_rng(plan.key)
-        self.members = paths.starts(space, self.target, table.width is not None, plan.chains, random)
-        self.sums: list[Sums] = []
-        self.visits: list[Visits] = []
-        self.roundings: list[float] = []
+        self.random = np.random.default_rng(plan.key)
+        self.blocks_run = 0
         self.collinear = self.perfect = False
-        residuals = np.array([moves.swept(self.target, start, space.widths)[-1, -1] for start in self.members])
-        self._solve(self.members @ np.array(space.widths), moves.x_of(self.target, residuals))
+        self.cells: Any = None
 
     def _solve(self, columns: np.ndarray, x: np.ndarray) -> None:
         nearby = np.clip(columns[:, None] + np.arange(-_AHEAD, _AHEAD + 1), 0, len(self.table.cells.error) - 1)
@@ -99,72 +73,124 @@ class _Chains:
         with jax.enable_x64():
             self.cells = jax.tree.map(jax.numpy.array, self.table.cells)
 
-    def advance(self) -> None:
-        """One block. If it met a model whose evidence was not solved yet, it is solved and the block run again."""
+    def started(self, members: np.ndarray) -> np.ndarray:
+        residuals = np.array([sweeps.residual_share(self.target, start, self.space.widths) for start in members])
+        self._solve(members @ np.array(self.space.widths), sweeps.x_of(self.target, residuals))
+        return members
+
+    def block(self, members: np.ndarray, barred: np.ndarray | None = None) -> _Block:
+        """If it meets a model whose evidence is not solved yet, that is solved and the block is run again."""
+        self.blocks_run += 1
+        barred = np.zeros_like(members) if barred is None else barred
         while True:
-            arguments = self.plan.key, len(self.sums), self.members, self.target, self.cells
-            members, sums, visits, faults = precisely(
-                lambda *given: moves.advance(*given, self.space.widths), *arguments
-            )
-            if not np.isfinite(sums.time).all():
-                raise FloatingPointError(
-                    "rounding broke the chains, because some columns are nearly collinear; centre them, "
-                    "use poly() for powers, or leave one out"
-                )
-            if not (unsolved := faults.unsolved_columns > 0).any():
+            arguments = self.plan.key, self.blocks_run, members, barred, self.target, self.cells
+            block = _Block(*precisely(lambda *given: moves.advance(*given, self.space.widths), *arguments))
+            if not (unsolved := block.faults.unsolved_columns > 0).any():
                 break
-            self._solve(faults.unsolved_columns[unsolved], faults.unsolved_x[unsolved])
-        self.members = members
-        self.sums.append(sums)
-        self.visits.append(visits)
-        self.roundings.append(faults.rounding.max() * self.target.df / 2 if self.table.width else 0.0)
-        self.collinear |= bool(faults.collinear.any())
-        self.perfect |= bool(faults.perfect.any())
-
-    @property
-    def burn_in(self) -> int:
-        return len(self.sums) // 4
-
-    def diagnose(self) -> tuple[_Averages, ChainDiagnostics]:
-        kept = self.sums[self.burn_in :]
-        whole, early, late = map(_Averages, (kept, kept[: len(kept) // 2], kept[len(kept) // 2 :]))
-        # The floor keeps changes that are too small to matter from counting.
-        noise = np.hypot(early.probability_se, late.probability_se) + 5e-4
-        drift = float(np.max(np.abs(late.probability - early.probability) / noise))
-        steps, burn_in, rounding = len(self.sums) * BLOCK, self.burn_in * BLOCK, np.max(self.roundings[self.burn_in :])
-        return whole, ChainDiagnostics(self.plan.chains, steps, burn_in, whole.rhat, drift, float(rounding))
-
-    def best_models(self, keep: int, error: float) -> BestModels:
-        """Their masses are known, so their probabilities need only the total mass.
-
-        The models that one half of the chains saw have a known mass, and the share of its time that
-        the other half spends among them is that mass over the total.
-        """
-        visits = _stacked(self.visits[self.burn_in :], lambda parts: np.concatenate(parts, 1))
-        packed = np.ascontiguousarray(visits.members).reshape(visits.time.size, -1)
-        _, first, model = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-        model, log_mass = model.reshape(visits.time.shape), visits.log_mass.ravel()[first]
-        top, shares = log_mass.max(), np.zeros(len(model))
-        for half, other in (slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2)):
-            seen = np.bincount(model[other].ravel(), minlength=len(first)) > 0
-            shares[half] = (visits.time[half] * seen[model[half]]).sum(1) / max(
-                np.exp(log_mass[seen] - top).sum(), 1e-150
+            before = np.isnan(self.table.cells.log_bf10[0]).sum()
+            self._solve(block.faults.unsolved_columns[unsolved], block.faults.unsolved_x[unsolved])
+            if np.isnan(self.table.cells.log_bf10[0]).sum() == before:
+                break
+        if unsolved.any() or not np.isfinite(block.sums.time).all():
+            raise FloatingPointError(
+                "rounding broke the chains, because some columns are nearly collinear; centre them, "
+                "use poly() for powers, or leave one out"
             )
-        time = visits.time.sum(1)
-        recur = shares.any() and shares.sum() ** 2 >= min(quality.LEAST_REPLICATES, len(time) / 2) * (shares**2).sum()
-        log_total = top + np.log(time.sum() / shares.sum()) if recur else np.nan
-        total_se = _se(shares / shares.sum() - time / time.sum()) if recur else np.nan
+        self.collinear |= bool(block.faults.collinear.any())
+        self.perfect |= bool(block.faults.perfect.any())
+        return block
 
-        order = np.argsort(-log_mass, kind="stable")[:keep]
-        members = np.unpackbits(packed[first[order]], axis=1, count=len(self.space.terms)).astype(bool)
-        found = [*reversed(paths.climb(self.space, self.target, self.table, members[0], top + 1e-6))]
-        members, log_mass = map(
-            np.array, zip(*[*found, *zip(members, log_mass[order], strict=True)][:keep], strict=True)
-        )
-        own_error = self.table.cells.error[members @ np.array(self.space.widths)].max(1)
-        log_bf10 = Estimate(log_mass - self.space.log_prior[members.sum(1)], own_error)
-        log_probability = np.minimum(log_mass - log_total, 0)
-        return BestModels(members, log_bf10, Estimate(log_probability, np.hypot(total_se, own_error + error)))
+    def explore(self, members: np.ndarray, progress: Callable[..., Any]) -> tuple[np.ndarray, Jumps, _Barred]:
+        """The main chains' starts and jumps, and what the models without each strong term hold."""
+        count, terms = members.shape
+        pilot = self.block(self.block(members).members)
+        log_odds = Averages([pilot.sums]).log_odds.value
+        strong = np.argsort(-log_odds, kind="stable")[: min((probability_of(log_odds) > STRONG).sum(), _MOST_STRONG)]
+        visits, ends, without = [pilot.visits], [], np.full((2, terms), np.nan)
+        probabilities = np.full((terms, terms), np.nan)
+        at_once = count // _BARRED_CHAINS
+        report = progress("models without each strong term", len(strong))
+        for group in (strong[start : start + at_once] for start in range(0, len(strong), at_once)):
+            barred_term = np.resize(group, count)
+            barred = np.eye(terms, dtype=bool)[barred_term]
+            blocks = [self.block(self.started(pilot.members & ~barred & ~self.space.needs.T[barred_term]), barred)]
+            while len(blocks) < _BARRED_BLOCKS:
+                blocks.append(self.block(blocks[-1].members, barred))
+            visits += (kept := [block.visits for block in blocks[1:]])
+            for term in group:
+                met = Met(kept, barred_term == term)
+                without[:, term] = met.log_total()
+                own = [Sums(*(part[barred_term == term] for part in block.sums)) for block in blocks[1:]]
+                averages = Averages(own)
+                probabilities[term] = averages.mean(averages.sums.members)[0]
+                ends.append((met.log_mass.max(), met.members(met.log_mass.argmax(), terms)))
+            report(len(group))
+        # Where no model recurs there are no jumps, but a chain that starts in another mode still shows in R-hat.
+        others = [start for _, start in sorted(ends, key=lambda end: -end[0])[: count // 2]]
+        starts = np.vstack([*others, pilot.members[len(others) :]])
+        return starts, Jumps(Met(visits), terms), _Barred(Estimate(*without), probabilities)
+
+    def best_models(self, met: Met, log_total: Estimate, keep: int, error: float) -> BestModels:
+        order = np.argsort(-met.log_mass, kind="stable")[:keep]
+        listed = list(zip(met.members(order, len(self.space.terms)), met.log_mass[order], strict=True))
+        start, log_mass = listed[0]
+        better = paths.climb(self.space, self.target, self.table, start, log_mass + 1e-6)
+        members, log_masses = map(np.array, zip(*[*reversed(better), *listed][:keep], strict=True))
+        own_error = self.table.cells.error.max(1)[members @ np.array(self.space.widths)]
+        log_bf10 = Estimate(log_masses - self.space.log_prior[members.sum(1)], own_error)
+        log_probability = np.minimum(log_masses - log_total.value, 0)
+        return BestModels(members, log_bf10, Estimate(log_probability, np.hypot(log_total.se, own_error + error)))
+
+
+def _largest_gap(first: Estimate, second: Estimate) -> float:
+    """Between two sets of probabilities, in standard errors. The floor keeps gaps too small to matter from counting."""
+    return float(np.nanmax(np.append((first.value - second.value) / (np.hypot(first.se, second.se) + 5e-4), 0)))
+
+
+def _chances(log_odds: Estimate) -> Estimate:
+    probability = probability_of(log_odds.value)
+    return Estimate(probability, probability * probability_of(-log_odds.value) * log_odds.se)
+
+
+def _diagnosed(blocks: list[_Block], df: int) -> tuple[Averages, ChainDiagnostics]:
+    kept = blocks[len(blocks) // 4 :]
+    sums = [block.sums for block in kept]
+    whole = Averages(sums)
+    early, late = (_chances(Averages(half).log_odds) for half in (sums[: len(sums) // 2], sums[len(sums) // 2 :]))
+    return whole, ChainDiagnostics(
+        chains=len(whole.time),
+        steps=len(blocks) * BLOCK,
+        burn_in=(len(blocks) - len(kept)) * BLOCK,
+        rhat=whole.rhat,
+        drift=max(_largest_gap(early, late), _largest_gap(late, early)),
+        rounding=float(np.max([block.faults.rounding for block in kept]) * df / 2),
+    )
+
+
+def _with_barred(found: Averages, log_total: Estimate, without: _Barred) -> tuple[Estimate, np.ndarray, float]:
+    """Each term's log odds, whether they are resolved, and how far the barred chains contradict the main ones.
+
+    Either estimate can fail only by missing models without the term, so where they clash the lower is right.
+    """
+    direct = found.log_odds
+    log_odds = np.log(np.maximum(found.probability, 1e-300)) + log_total.value - without.log_mass.value
+    barred = Estimate(log_odds, np.hypot(log_total.se, without.log_mass.se))
+    with np.errstate(invalid="ignore"):
+        clash = np.abs(barred.value - direct.value) > 3 * np.hypot(barred.se, direct.se)
+    better = ~found.resolved | np.where(clash, barred.value < direct.value, barred.se < direct.se)
+    taken = better & np.isfinite(barred.value)
+    value, se = (np.where(taken, *parts) for parts in zip(barred, direct, strict=True))
+
+    # The mass that the main chains missed also holds other terms, whose errors must allow for it.
+    missed = np.abs(probability_of(-barred.value) - probability_of(-direct.value))
+    shifts = np.nan_to_num(missed[:, None] * np.abs(without.probabilities - found.probability)).max(0)
+    strong = found.probability > STRONG
+    unseen = np.where(strong, _UNSEEN, np.log1p(shifts / np.maximum(found.spread, 1e-300)))
+    return (
+        Estimate(value, np.hypot(se, unseen)),
+        found.resolved | taken,
+        _largest_gap(_chances(direct), _chances(barred)),
+    )
 
 
 def sample_models(
@@ -172,34 +198,41 @@ def sample_models(
 ) -> ModelPosterior:
     """The posterior as the chains estimate it, with the `keep` best models that they met."""
     chains = _Chains(space, triangle, table, plan)
-    most = max(plan.budget // (plan.chains * BLOCK), 4) if plan.steps is None else max(-(-plan.steps // BLOCK), 4)
-    blocks = min(_FIRST_BLOCKS, most) if plan.steps is None else most
+    members = chains.started(paths.starts(space, chains.target, table.width is not None, plan.chains, chains.random))
+    members, jumps, without = chains.explore(members, progress)
+
+    most = max(plan.budget // (plan.chains * BLOCK), 4) if plan.steps is None else -(-plan.steps // BLOCK)
+    wanted, blocks = min(_FIRST_BLOCKS, most) if plan.steps is None else most, list[_Block]()
     while True:
-        report = progress("chains over models", blocks - len(chains.sums))
-        while len(chains.sums) < blocks:
-            chains.advance()
+        report = progress("chains over models", wanted - len(blocks))
+        while len(blocks) < wanted:
+            blocks.append(chains.block(jumps.moved(blocks[-1].members if blocks else members, chains.random)))
             report(1)
-        found, diagnostics = chains.diagnose()
+        found, diagnostics = _diagnosed(blocks, triangle.df)
         shortfall = (found.probability_se.max() / plan.target_se) ** 2
         settled = diagnostics.rhat <= quality.LARGEST_RHAT and diagnostics.drift <= LARGEST_DRIFT
-        if blocks == most or (settled and shortfall <= 1):
+        if wanted == most or (settled and shortfall <= 1):
             break
-        blocks = min(math.ceil(blocks * np.clip(1.2 * shortfall, 1.5, 4)), most)
+        wanted = min(math.ceil(wanted * np.clip(1.2 * shortfall, 1.5, 4)), most)
 
-    error = float(found.mean(found.sums.error)[0]) + diagnostics.rounding
-    if triangle.is_complete and (chains.collinear or chains.perfect):
-        diagnostics = diagnostics._replace(rounding=np.inf)
+    met = Met([block.visits for block in blocks[diagnostics.burn_in // BLOCK :]])
+    log_total = met.log_total()
+    log_odds, resolved, gap = _with_barred(found, log_total, without)
+    error = float(found.mean(found.sums.error)[0]) + diagnostics.rounding * (table.width is not None)
+    log_odds = Estimate(log_odds.value, np.hypot(log_odds.se, 2 * error))
+    hidden = triangle.is_complete and (chains.collinear or chains.perfect)
     coefficients, deviations = (part / chains.lengths[:-1] for part in found.mean(found.sums.coefficients))
-    se = np.hypot(found.log_odds.se, 2 * error)
     return ModelPosterior(
-        log_odds=Estimate(found.log_odds.value, se),
-        probability_se=found.spread * se,
-        resolved=found.resolved,
+        log_odds=log_odds,
+        probability_se=_chances(log_odds).se,
+        resolved=resolved,
         derivative=found.derivative(),
         coefficients=coefficients,
         deviations=np.vstack([deviations * (1 - 1 / plan.chains) ** -0.5, error * coefficients]),
-        best=chains.best_models(keep, error),
+        best=chains.best_models(met, log_total, keep, error),
         left_out=0 if triangle.is_complete else max(space.too_wide(triangle.df), 1),
         perfect_fits=int(chains.perfect and not triangle.is_complete),
-        diagnostics=diagnostics,
+        diagnostics=diagnostics._replace(
+            drift=max(diagnostics.drift, gap), rounding=np.inf if hidden else diagnostics.rounding
+        ),
     )

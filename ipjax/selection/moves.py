@@ -1,12 +1,10 @@
-"""One chain over the models: tempered Gibbs sampling on a swept matrix of cross-products.
+"""One chain over the models, by tempered Gibbs sampling.
 
 A step finds the odds of every term's inclusion given the others, and then flips one term. With p
 that conditional probability, a term enters at the rate (p + ε) / (1 - p) and leaves at the rate
 (p + ε) / p. These rates satisfy detailed balance, so a state counts with its holding time, one over
 their sum. Terms that are in leave often, which lets collinear terms replace each other, and terms
 with no support are seldom tried. This is Zanella and Roberts's weighted tempered Gibbs sampler.
-
-The functions that do not draw take NumPy or JAX arrays.
 """
 
 import functools
@@ -16,126 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.numerics.tracing import Array, namespace
-from ipjax.selection.posterior import Triangle
-from ipjax.selection.space import ModelSpace
+from ipjax.numerics.tracing import Array
+from ipjax.selection import sweeps
+from ipjax.selection.sweeps import Swept, Target, Widths
 from ipjax.selection.table import Cells
 
-BLOCK = 256  # steps between fresh sweeps, which cost about as much as 30 steps
-# Cross-products hold half the digits, so a column with less than this share of its squares left counts as spanned.
-LEAST_PIVOT = 1e-11
-_EXPLORATION = 2.0  # ε times the number of terms: about as many steps try a new term as drop one of two
-
-Widths = tuple[int, ...]
-
-
-class Target(NamedTuple):
-    """The arrays that define the posterior, apart from the evidence."""
-
-    products: Array  # of the triangle's columns, each scaled to length 1
-    least: Array  # the least pivot of each column, and then the least residual share
-    needs: Array  # 1 where the row's term needs the column's
-    log_prior: Array
-    df: Array
-
-    @classmethod
-    def of(cls, space: ModelSpace, triangle: Triangle) -> "tuple[Target, np.ndarray]":
-        """And the lengths by which the columns were divided."""
-        lengths = np.maximum(np.linalg.norm(triangle.values, axis=0), triangle.least)
-        scaled, needs = triangle.values / lengths, space.needs.astype(np.float32)
-        least = np.maximum((triangle.least / lengths) ** 2, LEAST_PIVOT)
-        return cls(scaled.T @ scaled, least, needs, space.log_prior, np.asarray(triangle.df)), lengths
-
-
-class Neighbours(NamedTuple):
-    """The models that differ from one model in each term."""
-
-    allowed: Array
-    columns: Array
-    size: Array
-    x: Array  # -log(1 - R²)
-    collinear: Array  # those that only their rank keeps out
-    perfect: Array  # those that only their exact fit keeps out
-
-
-def _indices(widths: Widths, terms: np.ndarray, width: int) -> np.ndarray:
-    return np.cumsum([0, *widths])[terms, None] + np.arange(width)
-
-
-def swept(target: Target, members: Array, widths: Widths) -> Array:
-    """With A the model's cross-products and B those with the other columns: [[-A⁻¹, A⁻¹B], [BᵀA⁻¹, residuals]]."""
-    xp, products = namespace(target, members), target.products
-    inside = xp.append(members[np.repeat(np.arange(len(widths)), widths)], False)
-    both, identity = inside[:, None] & inside, xp.eye(len(inside))
-    sides = xp.where(inside[:, None], xp.where(inside, -identity, products), 0)
-    solved = xp.linalg.solve(xp.where(both, products, identity), sides)
-    return xp.where(inside[:, None] | inside, 0, products) - sides.T @ solved
-
-
-def flipped(matrix: Array, members: Array, term: Array, widths: Widths) -> tuple[Array, Array]:
-    """The swept matrix and the members, with one term brought in or taken out."""
-    xp, steps = namespace(matrix, term), np.arange(max(widths))
-    start, used = xp.asarray(np.cumsum([0, *widths]))[term], steps < xp.asarray(widths)[term]
-    index = xp.where(used, start + steps, start)
-    picks = used[:, None] & (index[:, None] == xp.arange(len(matrix)))
-    own, rows = picks.any(0), matrix[index] * used[:, None]
-    sides = xp.where(own, xp.where(members[term], 1.0, -1.0) * picks, rows)
-    if len(steps) == 1:
-        change = sides.T * (sides / rows[0, start])
-    else:
-        change = sides.T @ xp.linalg.solve(xp.where(used[:, None] & used, rows[:, index], xp.eye(len(steps))), sides)
-    return xp.where(own[:, None] | own, 0, matrix) - change, members ^ (xp.arange(len(members)) == term)
-
-
-def _gains(target: Target, matrix: Array, index: np.ndarray) -> tuple[Array, Array]:
-    """For terms of one width, how much each flip lowers the residual, and whether each could enter at full rank."""
-    xp, width = namespace(matrix), index.shape[1]
-    edged = np.c_[index, np.full(len(index), len(matrix) - 1)]
-    corner = np.outer(*[np.arange(width + 1) == width] * 2)
-    blocks = xp.where(corner, 0, matrix[edged[:, :, None], edged[:, None]])
-
-    def eliminate(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        blocks, full_rank = carry
-        row, pivot = blocks[:, j], blocks[:, j, j]
-        blocks = blocks - row[:, :, None] * (row / xp.where(pivot == 0, 1, pivot)[:, None])[:, None]
-        return blocks, full_rank & (pivot > target.least[xp.asarray(index)[:, j]])
-
-    carry = blocks, xp.ones(len(index), bool)
-    if xp is np or width == 1:
-        blocks, full_rank = functools.reduce(lambda carry, j: eliminate(j, carry), range(width), carry)
-    else:
-        blocks, full_rank = jax.lax.fori_loop(0, width, eliminate, carry)
-    return -blocks[:, -1, -1], full_rank
-
-
-def neighbours(target: Target, matrix: Array, members: Array, widths: Widths) -> Neighbours:
-    xp, sizes = namespace(matrix, members), np.array(widths)
-    groups = {width: np.flatnonzero(sizes == width) for width in sorted(set(widths))}
-    found = [_gains(target, matrix, _indices(widths, group, width)) for width, group in groups.items()]
-    order = np.argsort(np.concatenate(list(groups.values())))
-    gain, full_rank = (xp.concatenate(parts)[order] for parts in zip(*found, strict=True))
-
-    supported = target.needs @ (~members).astype(np.float32) == 0
-    needed = members.astype(np.float32) @ target.needs > 0
-    direction = xp.where(members, -1, 1)
-    columns, residual = (members * sizes).sum() + direction * sizes, matrix[-1, -1] - gain
-    fits = ~members & supported & (columns < target.df)
-    imperfect = residual > target.least[-1]
-    allowed = (members & ~needed) | (fits & full_rank & imperfect)
-    return Neighbours(
-        allowed=allowed,
-        columns=xp.where(allowed, columns, 0),
-        size=members.sum() + direction,
-        x=x_of(target, xp.where(allowed, residual, 1)),
-        collinear=fits & ~full_rank,
-        # With three degrees of freedom or fewer, some of the many models fit that well by chance.
-        perfect=fits & full_rank & ~imperfect & (columns + 3 < target.df),
-    )
-
-
-def x_of(target: Target, residual: Array) -> Array:
-    xp = namespace(target, residual)
-    return -xp.log(xp.clip(residual, target.least[-1], 1))
+BLOCK = 256  # steps between fresh sweeps, which cost about as much as 100 steps
+_EXPLORATION = 2.0  # ε times the number of terms: new terms are tried as often as two terms that are in leave
 
 
 class Sums(NamedTuple):
@@ -157,6 +42,7 @@ class Visits(NamedTuple):
     members: Array  # packed into bytes
     time: Array
     log_mass: Array
+    log_frequency: Array  # up to a constant, of the model among the steps of a chain with no term barred
 
 
 class Faults(NamedTuple):
@@ -167,47 +53,63 @@ class Faults(NamedTuple):
     rounding: Array  # of x, between the updated matrix and a fresh one
 
 
-def _step(target: Target, cells: Cells, widths: Widths, state: tuple[Array, Array], u: Array) -> tuple[tuple, dict]:
-    matrix, members = state
-    here = cells.at((members * np.array(widths)).sum(), x_of(target, matrix[-1, -1]))
-    near = neighbours(target, matrix, members, widths)
+def _drawn(rates: Array, u: Array) -> Array:
+    cumulative = jnp.cumsum(rates)
+    return jnp.argmax((rates > 0) & (cumulative >= u * cumulative[-1] * (1 - 1e-12)))  # the sums round differently
+
+
+def _step(
+    target: Target, cells: Cells, widths: Widths, barred: Array, swept: Swept, inputs: tuple[Array, Array]
+) -> tuple[Swept, dict]:
+    members, (u, slot) = swept.members, inputs
+    here = cells.at((members * np.array(widths)).sum(), sweeps.x_of(target, swept.residual))
+    near = sweeps.neighbours(target, swept, widths)
     log_mass = here.log_bf10 + target.log_prior[members.sum()]
     log_ratio = cells.log_bf10_at(near.columns, near.x) + target.log_prior[near.size] - log_mass
     unsolved = jnp.isnan(log_ratio)
     allowed = near.allowed & ~unsolved
     log_ratio = jnp.where(allowed, log_ratio, -jnp.inf)
 
-    # Both rates are a + b · (the odds of flipping), which is scaled here so that it cannot overflow.
-    exploration, shift = _EXPLORATION / len(widths), jnp.maximum(log_ratio.max(), 0)
-    odds = jnp.exp(log_ratio - shift)
-    rates = exploration * (odds + jnp.exp(-shift)) + jnp.where(members, jnp.exp(-shift), odds)
-    cumulative = jnp.cumsum(jnp.where(allowed, rates, 0))
-    term = jnp.argmax(allowed & (cumulative >= u * cumulative[-1]))
+    def rates_among(able: Array) -> tuple[Array, Array]:
+        """Both are a + b · (the odds of flipping), in units of exp(shift) so that they cannot overflow."""
+        shift = jnp.maximum(jnp.where(able, log_ratio, 0).max(), 0)
+        odds, one = jnp.exp(log_ratio - shift), jnp.exp(-shift)
+        return jnp.where(able, _EXPLORATION / len(widths) * (odds + one) + jnp.where(members, one, odds), 0), shift
+
+    (rates, shift), (free_rates, free_shift) = rates_among(allowed & ~barred), rates_among(allowed)
+    can_move, total = rates.any(), rates.sum()
+    term = jnp.where(can_move, _drawn(rates, u), -1)
     missing = jnp.argmax(jnp.where(unsolved, near.columns + near.x / 100, 0))
     record = {
         "members": members,
-        "log_time": -jnp.log(cumulative[-1]) - shift,
+        "log_time": -jnp.log(jnp.where(can_move, total, 1)) - shift,
+        "log_frequency": log_mass + jnp.log(free_rates.sum()) + free_shift,
         "log_mass": log_mass,
         "log_odds": jnp.where(members, -log_ratio, log_ratio),
         "evidence": here,
-        "fitted": matrix[-1, :-1],
+        "fitted": swept.fitted,
         "unsolved": (near.columns[missing] * unsolved[missing], near.x[missing]),
         "refused": (near.collinear.any(), near.perfect.any()),
     }
-    return flipped(matrix, members, term, widths), record
+    return swept.flipped(term, slot, widths), record
 
 
 def _block(
-    key: Array, members: Array, target: Target, cells: Cells, widths: Widths
+    key: Array, members: Array, barred: Array, target: Target, cells: Cells, widths: Widths
 ) -> tuple[Array, Sums, Visits, Faults]:
-    step = functools.partial(_step, target, cells, widths)
-    start = swept(target, members, widths), members
-    (matrix, members), steps = jax.lax.scan(step, start, jax.random.uniform(key, (BLOCK,)))
+    def some_steps(swept: Swept, u: Array) -> tuple[Swept, dict]:
+        swept, steps = jax.lax.scan(
+            functools.partial(_step, target, cells, widths, barred), swept, (u, jnp.arange(len(u)))
+        )
+        return swept.settled(), steps
+
+    u = jax.random.uniform(key, (BLOCK,)).reshape(-1, sweeps.delay_for(widths))
+    swept, steps = jax.lax.scan(some_steps, Swept.of(target, members, widths), u)
+    steps = jax.tree.map(lambda part: part.reshape(BLOCK, *part.shape[2:]), steps)
 
     time, inside, found = jnp.exp(steps["log_time"]), steps["members"], steps["evidence"]
     log_odds = steps["log_odds"]
     log_sides = jnp.minimum(jnp.stack([-log_odds, log_odds]), 0) + steps["log_time"][:, None]
-    in_columns = inside[:, np.repeat(np.arange(len(widths)), widths)]
     sums = Sums(
         time=time.sum(),
         log_sides=jax.nn.logsumexp(log_sides, 1, b=1 / (1 + jnp.exp(-jnp.abs(log_odds)))),
@@ -216,19 +118,24 @@ def _block(
         members_slope=(time * found.slope) @ inside,
         error=time @ found.error,
         slope_error=time @ found.slope_error,
-        coefficients=(time * found.shrinkage) @ jnp.where(in_columns, steps["fitted"], 0),
+        coefficients=(time * found.shrinkage) @ jnp.where(sweeps.in_columns(inside, widths), steps["fitted"], 0),
     )
-    rounding = jnp.abs(x_of(target, matrix[-1, -1]) - x_of(target, swept(target, members, widths)[-1, -1]))
+    fresh = sweeps.residual_share(target, swept.members, widths)
+    rounding = jnp.abs(sweeps.x_of(target, swept.residual) - sweeps.x_of(target, fresh))
     faults = Faults._make([*steps["unsolved"], *(flags.any() for flags in steps["refused"]), rounding])
-    return members, sums, Visits(jnp.packbits(inside, axis=1), time, steps["log_mass"]), faults
+    visits = Visits(jnp.packbits(inside, axis=1), time, steps["log_mass"], steps["log_frequency"])
+    return swept.members, sums, visits, faults
 
 
 @functools.partial(jax.jit, static_argnames="widths")
 def advance(
-    key: Array, number: Array, members: Array, target: Target, cells: Cells, widths: Widths
+    key: Array, number: Array, members: Array, barred: Array, target: Target, cells: Cells, widths: Widths
 ) -> tuple[Array, Sums, Visits, Faults]:
-    """The block of steps with this number, for every chain. `key` is two words, and `members` has a row for each."""
+    """The block of steps with this number, for every chain.
+
+    `key` is two words. `members` and `barred`, the terms that may not enter, have a row for each chain.
+    """
     keys = jax.random.split(
         jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), number), len(members)
     )
-    return jax.vmap(lambda key, start: _block(key, start, target, cells, widths))(keys, members)
+    return jax.vmap(lambda *own: _block(*own, target, cells, widths))(keys, members, barred)

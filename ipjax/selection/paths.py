@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ipjax.selection import moves
-from ipjax.selection.moves import Neighbours, Target
+from ipjax.selection import sweeps
 from ipjax.selection.space import ModelSpace
+from ipjax.selection.sweeps import Neighbours, Swept, Target
 from ipjax.selection.table import EvidenceTable
 
 # A start's rough log mass may fall short of the best by this much, and by a share of its columns,
@@ -21,14 +21,14 @@ def _steps(
     space: ModelSpace, target: Target, members: np.ndarray, score: Score, most: int
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Flip the term with the best score, for as long as one is finite. Yields each model and its score."""
-    matrix = moves.swept(target, members, space.widths)
+    swept = Swept.of(target, members, space.widths)
     for _ in range(most):
-        near = moves.neighbours(target, matrix, members, space.widths)
-        scores = np.where(near.allowed, score(near, members), -np.inf)
+        near = sweeps.neighbours(target, swept, space.widths)
+        scores = np.where(near.allowed, score(near, swept.members), -np.inf)
         if not np.isfinite(best := scores.max()):
             return
-        matrix, members = moves.flipped(matrix, members, scores.argmax(), space.widths)
-        yield members, best
+        swept = swept.flipped(scores.argmax(), 0, space.widths).settled()
+        yield swept.members, best
 
 
 def starts(

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_PROBES = 400  # a dependence in 1% of the widest models escapes them once in 50 times
+
 
 class Triangle(NamedTuple):
     """The R of a QR factorisation of the added columns and then the response, with the base projected out.
@@ -25,6 +27,15 @@ class Triangle(NamedTuple):
         """A bound on -log(1 - R²) over the models that are kept."""
         return -2 * float(np.log(max(abs(self.values[-1, -1]), self.least[-1])))
 
+    def is_generic(self, random: np.random.Generator) -> bool:
+        """Whether df - 1 columns chosen at random have full rank. A dependence that these all miss is in few models."""
+        count = min(self.df, len(self.values)) - 1
+        for _ in range(_PROBES):
+            chosen = random.choice(len(self.values) - 1, count, replace=False)
+            if np.any(np.abs(np.linalg.qr(self.values[:, chosen], mode="raw")[0].diagonal()) <= self.least[chosen]):
+                return False
+        return True
+
 
 class Estimate(NamedTuple):
     value: np.ndarray
@@ -44,7 +55,7 @@ class ChainDiagnostics(NamedTuple):
     steps: int  # of each chain, burn-in included
     burn_in: int
     rhat: float  # the largest, over the terms
-    drift: float  # the largest change of an inclusion probability between the halves, in standard errors
+    drift: float  # in standard errors, the largest gap in a probability between the halves, or from the barred chains
     rounding: float  # the largest error that updates put in a log Bayes factor; infinite if they hid a model
 
 

@@ -1,6 +1,7 @@
 """From a formula and a table to the terms that may be added, and the triangle that decides among them."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -110,6 +111,7 @@ class Regression:
     # the coefficients of the columns beside the grouping, and the intercepts of its cells.
     to_coefficients: np.ndarray
     to_cells: np.ndarray
+    spanned: np.ndarray  # of those columns, the base's that its others span, which get no coefficient
 
     @classmethod
     def of(cls, formula: str, data: Any, base: str | Sequence[str], prior: str, weights: Any) -> "Regression":
@@ -158,24 +160,32 @@ class Regression:
         to_coefficients[used[:shared]] = -np.linalg.solve(
             whole[:shared, :shared], whole[:shared, shared:] * (residual / units)
         )
-        base_terms, scale = tuple(map(spelling, kept)), float(residual / df**0.5)
         return cls(
-            frame, space, base_terms, triangle, scale, design, grouping, to_coefficients[:-1], -means @ to_coefficients
+            frame=frame,
+            space=space,
+            base=tuple(map(spelling, kept)),
+            triangle=triangle,
+            scale=float(residual / df**0.5),
+            design=design,
+            grouping=grouping,
+            to_coefficients=to_coefficients[:-1],
+            to_cells=-means @ to_coefficients,
+            spanned=~np.isin(np.arange(len(others.names)), used),
         )
 
     def coefficients(self, vectors: np.ndarray) -> tuple[list[tuple[str, Term]], np.ndarray]:
         """The design's columns with their terms, and their coefficients for each column of `vectors`."""
         design, values = self.design, self.to_coefficients @ vectors
         blocks = list(design.blocks if self.grouping is None else design.beside(self.grouping).blocks)
-        if self.grouping is not None and len(self.to_cells) <= _MOST_NAMED_CELLS:
-            own = dataclasses.replace(design, blocks=tuple(block for block in design.blocks if block not in blocks))
+        own = dataclasses.replace(design, blocks=tuple(block for block in design.blocks if block not in blocks))
+        listed = ~self.spanned
+        if self.grouping is not None and len(own.names) == len(self.to_cells) <= _MOST_NAMED_CELLS:
             rows = np.unique(design.cells(self.grouping)[0], return_index=True)[1]
             coding = np.vstack([own.matrix(slice(row, row + 1)) for row in rows])
-            blocks, values = (
-                [*own.blocks, *blocks],
-                np.vstack([np.linalg.solve(coding, self.to_cells @ vectors), values]),
-            )
-        return [(name, block.term) for block in blocks for name in block.names], values
+            values = np.vstack([np.linalg.solve(coding, self.to_cells @ vectors), values])
+            blocks, listed = [*own.blocks, *blocks], np.append(np.ones(len(rows), bool), listed)
+        columns = [(name, block.term) for block in blocks for name in block.names]
+        return list(itertools.compress(columns, listed)), values[listed]
 
     def fitted(self, vectors: np.ndarray, data: Any) -> np.ndarray:
         """The mean at each row of `data`, for each column of `vectors`; NaN where a value is missing."""

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from ipjax.numerics.tracing import as_finite, whole_number
 from ipjax.options import key_data
 from ipjax.progress import Progress
@@ -63,6 +65,12 @@ class Search:
 
     def prior_log_odds(self, posterior: ModelPosterior) -> Estimate:
         """Leaving models out changes the prior odds too, and an inclusion Bayes factor must not count that."""
-        if posterior.left_out:
-            return self.posterior(None, 1).log_odds
-        return Estimate(self.space.prior_log_odds, 0 * self.space.prior_log_odds)
+        space, triangle, exact = self.space, self.triangle, np.zeros(len(self.space.terms))
+        if not posterior.left_out:
+            return Estimate(space.prior_log_odds(), exact)
+        # Where a model is left out only for its number of terms, the odds are still a matter of counting.
+        only_size = posterior.left_out == space.too_wide(triangle.df) and not posterior.perfect_fits
+        countable, random = only_size and max(space.widths) == 1, np.random.default_rng(self.plan.key)
+        if countable and (self.method == "enumeration" or triangle.is_generic(random)):
+            return Estimate(space.prior_log_odds(triangle.df - 1), exact)
+        return self.posterior(None, 1).log_odds

@@ -132,11 +132,12 @@ class ModelSpace:
         counts = np.array(self.counts, float)
         return -np.log(counts * len(counts) if self.prior == "beta-binomial" else np.full_like(counts, self.size))
 
-    @functools.cached_property
-    def prior_log_odds(self) -> np.ndarray:
-        """Of each term's inclusion."""
-        with_term, chances = np.array(_counts(self.parents)[1:], float), np.exp(self.log_prior)
-        return np.log(with_term @ chances) - np.log((np.array(self.counts, float) - with_term) @ chances)
+    def prior_log_odds(self, most_terms: int = MOST_TERMS) -> np.ndarray:
+        """Of each term's inclusion, among the models with at most so many terms."""
+        with_term = np.array(_counts(self.parents)[1:], float)
+        chances = np.exp(self.log_prior) * (np.arange(len(self.counts)) <= most_terms)
+        with np.errstate(divide="ignore"):
+            return np.log(with_term @ chances) - np.log((np.array(self.counts, float) - with_term) @ chances)
 
     def too_wide(self, columns: int) -> int:
         """At least so many models have this many columns or more."""
