@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import jax
-from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling
+from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling, selection
 from benchmarks.rows import HEADER
 from benchmarks.timing import Effort
 
@@ -26,6 +26,7 @@ SECTIONS = {
     "batches": batches.batches,
     "everyday": everyday.everyday,
     "regressions": linear.regressions,
+    "selection": selection.selection,
     "features": features.features,
     "startup": processes.startup,
     "files": files.long_files,

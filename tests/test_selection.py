@@ -291,8 +291,8 @@ def test_chains_agree_with_enumeration_on_the_crime_data():
 @pytest.mark.parametrize(
     ("formula", "table", "keywords"),
     [
-        ("y ~ a * (x + z) + poly(u, 2) + v", TABLE, {"weights": "w", "model_prior": "uniform"}),
-        ("x0 ~ .", WIDE.iloc[:9, :13].assign(x12=WIDE.x1 + WIDE.x2), {}),
+        ("y ~ a * (x + z) + poly(u, 2) + v", TABLE, {"weights": "w", "model_prior": "uniform", "target_se": 0.006}),
+        ("x0 ~ .", WIDE.iloc[:9, :13].assign(x12=WIDE.x1 + WIDE.x2), {"target_se": 0.006}),
     ],
 )
 def test_chains_agree_with_enumeration_with_factors_and_with_models_left_out(formula, table, keywords):
@@ -326,7 +326,7 @@ def test_chains_take_over_beyond_enumeration_and_count_the_prior_when_rows_are_f
 @pytest.mark.slow
 def test_the_chains_errors_are_calibrated():
     exact = ipjax.select("y ~ .", CRIME)
-    runs = [ipjax.select("y ~ .", CRIME, method="chains", chains=32, steps=2048, key=key) for key in range(40)]
+    runs = [ipjax.select("y ~ .", CRIME, method="chains", chains=32, steps=1024, key=key) for key in range(40)]
     squares = pd.concat([z_scores(run, exact) for run in runs]).pow(2).groupby(level=0).mean()
     # A run's figures are correlated, so each run counts as one degree of freedom.
     assert squares.max() < stats.chi2(40).ppf(0.999) / 40 and squares["log_bf"] > stats.chi2(40).ppf(0.001) / 40

@@ -23,6 +23,16 @@ def se_of(deviations: np.ndarray) -> np.ndarray:
     return quality.spread_se(np.moveaxis(deviations, 0, -1)) * len(deviations)
 
 
+def largest_gap(first: Estimate, second: Estimate) -> float:
+    """Between two sets of probabilities, in standard errors. The floor keeps gaps too small to matter from counting."""
+    return float(np.nanmax(np.append((first.value - second.value) / (np.hypot(first.se, second.se) + 5e-4), 0)))
+
+
+def chances(log_odds: Estimate) -> Estimate:
+    probability = probability_of(log_odds.value)
+    return Estimate(probability, probability * probability_of(-log_odds.value) * log_odds.se)
+
+
 def _many(shares: np.ndarray) -> np.ndarray:
     """Whether enough chains share a sum for their spread to measure its error."""
     return (shares**2).sum(0) <= 1 / min(quality.LEAST_REPLICATES, len(shares) / 2)
