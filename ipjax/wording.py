@@ -1,6 +1,7 @@
 """Hypotheses, evidence and large numbers in words."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,3 +56,12 @@ def strength(log_bf10: float) -> str:
 def table_of(rows: list[tuple[str, str]]) -> str:
     width = max(len(label) for label, _ in rows)
     return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int | None = None) -> str:
+    """A table whose column number `left` is flush left, and the others flush right."""
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    lines = (
+        [cell.ljust(widths[j]) if j == left else cell.rjust(widths[j]) for j, cell in enumerate(row)] for row in rows
+    )
+    return "\n".join("  ".join(line).rstrip() for line in lines)

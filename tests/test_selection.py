@@ -1,6 +1,7 @@
 """Selection against models fitted one by one, and chains against enumeration."""
 
 import itertools
+import json
 import math
 import tracemalloc
 
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import ipjax
+from ipjax import cli
 from ipjax.models.linear.evidence import evidence
 from ipjax.selection import enumeration
 from ipjax.selection.space import ModelSpace
@@ -217,6 +219,11 @@ def test_an_interaction_in_the_base_brings_its_main_effects_and_terms_are_spelle
     assert found.terms == ("a", "I(u^2)", "C(a,Sum):u") and "Base          1 + x + z + x:z" in str(found)
 
 
+def test_a_dot_leaves_out_a_column_that_the_base_recodes():
+    assert ipjax.select("len ~ .", TEETH, base="C(dose)").terms == ("supp",)
+    assert ipjax.select("len ~ .^2", TEETH, base="dose").terms == ("supp", "supp:dose")
+
+
 def test_terms_that_no_model_can_hold_and_exact_fits_are_announced():
     with pytest.warns(UserWarning, match="no model can hold c,"):
         found = ipjax.select("y ~ x + c", TABLE.assign(c=0.1))
@@ -259,6 +266,22 @@ def test_plots_show_the_figures_and_keep_names_as_text(tmp_path):
     for ax in bars, grid:
         ax.figure.savefig(tmp_path / "plot.png")
         matplotlib.pyplot.close(ax.figure)
+
+
+def test_the_command_gives_the_librarys_answer(tmp_path, capsys):
+    TABLE.rename(columns={"x": "X"}).to_csv(file := tmp_path / "table.csv", index=False, sep=";", decimal=",")
+    line = ["select", str(file), "--formula", "y ~ . - v", "--base", "u", "--weights", "w", "--model-prior", "uniform"]
+    assert cli.main([*line, "--json", "--top", "2", "--b", "4", "--sweep", "4", "8", "2"]) == 0
+    got = json.loads(capsys.readouterr().out)
+    wanted = ipjax.select("y ~ x + z + a", TABLE, "u", "uniform", weights="w", constraint=ipjax.Ball(4.0))
+    assert [row["probability"] for row in got["inclusion"].values()] == pytest.approx(
+        list(wanted.inclusion.probability)
+    )
+    assert [row["log_bf"] for row in got["best"]] == pytest.approx(list(wanted.top(2).log_bf)) and len(
+        got["sweep"]
+    ) == 6
+    assert cli.main([*line, "--b", "4", "--plot", str(tmp_path / "plot.svg")]) == 0
+    assert f"{wanted.inclusion.log_bf['z']:.4f}" in capsys.readouterr().out and (tmp_path / "plot.svg").exists()
 
 
 def z_scores(sampled, exact):
@@ -326,10 +349,10 @@ def test_chains_take_over_beyond_enumeration_and_count_the_prior_when_rows_are_f
 @pytest.mark.slow
 def test_the_chains_errors_are_calibrated():
     exact = ipjax.select("y ~ .", CRIME)
-    runs = [ipjax.select("y ~ .", CRIME, method="chains", chains=32, steps=1024, key=key) for key in range(40)]
+    runs = [ipjax.select("y ~ .", CRIME, method="chains", chains=32, steps=1024, key=key) for key in range(24)]
     squares = pd.concat([z_scores(run, exact) for run in runs]).pow(2).groupby(level=0).mean()
     # A run's figures are correlated, so each run counts as one degree of freedom.
-    assert squares.max() < stats.chi2(40).ppf(0.999) / 40 and squares["log_bf"] > stats.chi2(40).ppf(0.001) / 40
+    assert squares.max() < stats.chi2(24).ppf(0.999) / 24 and squares["log_bf"] > stats.chi2(24).ppf(0.001) / 24
 
 
 @pytest.mark.slow

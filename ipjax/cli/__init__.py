@@ -6,7 +6,6 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from ipjax import sensitivity
 from ipjax.cli import arguments, commands, compilation_cache, output
 from ipjax.tables import read_table
 
@@ -57,14 +56,11 @@ def _run(given: Namespace) -> int:
     compilation_cache.enable()
     keywords = {"key": given.seed, "target_se": given.target_se}
     result, columns = given.command.run(table, given, {**keywords, "constraint": given.constraint})
-    report = None
-    if given.sweep is not None:
-        sweep = {"b_range": given.sweep or None, "points": given.points, "constraint": result.constraint}
-        report = sensitivity.report(result.problem, result.data, **sweep, **keywords)
-    heard = output.write((output.as_json if given.json else output.as_text)(result, columns, report))
+    shown, save_plot = (given.command.present or output.present)(result, columns, given)
+    heard = output.write(shown if isinstance(shown, str) else output.as_json(shown))
     if given.plot is not None:
         try:
-            output.save_plot(given.plot, result, report)
+            save_plot(given.plot)
         except Exception as error:
             raise ValueError(f"the plot was not saved to {given.plot!r}: {error}") from error
     return 0 if heard else _PIPE_CLOSED

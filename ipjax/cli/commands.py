@@ -6,12 +6,16 @@ from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ipjax.cli import selection
 from ipjax.everyday import correlations, formulas, named, regression
 from ipjax.everyday.result import Comparison
+from ipjax.selection import Selection, select
 from ipjax.tables import Table
 
 Columns = dict[str, Any]  # the names analysed, as in the file, by the option that chose them
-Runner = Callable[[Table, Namespace, dict[str, Any]], tuple[Comparison, Columns]]
+Runner = Callable[[Table, Namespace, dict[str, Any]], tuple[Any, Columns]]
+# From a result to its text, or its fields for --json, and a function that saves its plots in a file.
+Presenter = Callable[[Any, Columns, Namespace], tuple[str | dict[str, Any], Callable[[str], None]]]
 
 
 class Command(NamedTuple):
@@ -22,6 +26,7 @@ class Command(NamedTuple):
     default_box: bool = True
     takes_column: bool = True
     in_ball: bool = False  # --b is the size of a ball, which has no centre to choose
+    present: Presenter | None = None  # for a result that is not one Bayes factor
 
 
 def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tuple[list[str], dict[str, Any], Columns]:
@@ -93,13 +98,25 @@ def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -
     ), columns
 
 
+def _weighted(table: Table, given: Namespace, texts: list[str]) -> tuple[dict[str, Any], Columns]:
+    """The keywords that hand a linear model its data and weights, and a record of the columns."""
+    data, columns = formula_data(table, texts)
+    if given.weights is None:
+        return {"data": data}, columns
+    weights = table.column(given.weights)
+    name = next((name for name, column in data.items() if column is weights), weights.name)
+    return {"data": data | {name: weights}, "weights": name}, columns | {"weights": weights.name}
+
+
 def _lm(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
-    data, columns = formula_data(table, [given.null, given.alternative])
-    if given.weights is not None:
-        weights = table.column(given.weights)
-        name = next((name for name, column in data.items() if column is weights), weights.name)
-        data[name], keywords["weights"], columns["weights"] = weights, name, weights.name
-    return regression.lm(given.null, given.alternative, data, **keywords), columns
+    data, columns = _weighted(table, given, [given.null, given.alternative])
+    return regression.lm(given.null, given.alternative, **data, **keywords), columns
+
+
+def _select(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Selection, Columns]:
+    base = given.base if "~" in given.base else f"{given.formula.partition('~')[0]}~ {given.base}"
+    data, columns = _weighted(table, given, [given.formula, base])
+    return select(given.formula, base=base, model_prior=given.model_prior, **data, **keywords), columns
 
 
 def _correlation(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
@@ -132,6 +149,7 @@ class _OneFactor(Action):
 
 
 _BY = {"action": _OneFactor, "metavar": "G", "help": "the column of group labels"}
+_WEIGHTS = {"metavar": "W", "help": "a column of weights; a row's variance is in inverse proportion"}
 _FAMILIES = "normal, Laplace, Cauchy, logistic, Gumbel, log-exponential, t4 (any df)"
 
 COMMANDS = {
@@ -183,11 +201,20 @@ COMMANDS = {
         {
             "--null": {"required": True, "metavar": "FORMULA", "help": "such as 'y ~ x1'"},
             "--alternative": {"required": True, "metavar": "FORMULA", "help": "such as 'y ~ x1 + C(group)'"},
-            "--weights": {"metavar": "W", "help": "a column of weights; a row's variance is in inverse proportion"},
+            "--weights": _WEIGHTS,
         },
         ("cement.csv --null 'y ~ x1 + x2' --alternative 'y ~ x1 + x4'",),
         takes_column=False,
         in_ball=True,
+    ),
+    "select": Command(
+        "compare every subset of a linear model's terms; --target-se is of the inclusion probabilities",
+        _select,
+        {**selection.OPTIONS, "--weights": _WEIGHTS},
+        ("uscrime.csv --formula 'y ~ .' --plot crime.png", "toothgrowth.csv --formula 'len ~ supp * C(dose)' --sweep"),
+        takes_column=False,
+        in_ball=True,
+        present=selection.present,
     ),
     "correlation": Command(
         "test whether two variables are correlated; --b is in standard deviations",

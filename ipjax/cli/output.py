@@ -1,18 +1,21 @@
 """What the command writes: text, JSON and the plot file."""
 
+import functools
 import io
 import json
 import math
 import os
 import sys
+from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ipjax import plots
+from ipjax import plots, sensitivity
 from ipjax.cli.commands import Columns
 from ipjax.everyday.result import Comparison
 from ipjax.sensitivity import Report
-from ipjax.wording import format_from_log, table_of
+from ipjax.wording import aligned, format_from_log, table_of
 
 
 def _sweep_table(report: Report) -> str:
@@ -23,8 +26,7 @@ def _sweep_table(report: Report) -> str:
     ):
         figures = f"{log_bf10:.4f}", f"{se:.4f}", f"{slope:.4f}", f"{slope_se:.4f}"
         rows.append((f"{b:.5g}", format_from_log(log_bf10), *figures, "yes" if reliable else "NO"))
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return aligned(rows)
 
 
 def as_text(result: Comparison, columns: Columns, report: Report | None) -> str:
@@ -43,11 +45,23 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_json(result: Comparison, columns: Columns, report: Report | None) -> str:
-    fields = columns | result.to_dict()
-    if report is not None:
-        fields["sweep"] = report.sweep.to_dict() | {"depends_on_b": report.depends_on_b}
+def as_json(fields: dict[str, Any]) -> str:
     return json.dumps(_finite(fields), indent=2, allow_nan=False)
+
+
+def present(
+    result: Comparison, columns: Columns, given: Namespace
+) -> tuple[str | dict[str, Any], Callable[[str], None]]:
+    """The `Presenter` of one Bayes factor."""
+    report = None
+    if given.sweep is not None:
+        sweep = {"b_range": given.sweep or None, "points": given.points, "constraint": result.constraint}
+        report = sensitivity.report(result.problem, result.data, **sweep, key=given.seed, target_se=given.target_se)
+    save = functools.partial(save_plot, result=result, report=report)
+    if not given.json:
+        return as_text(result, columns, report), save
+    swept = {} if report is None else {"sweep": report.sweep.to_dict() | {"depends_on_b": report.depends_on_b}}
+    return columns | result.to_dict() | swept, save
 
 
 def write(text: str) -> bool:

@@ -138,4 +138,4 @@ def advance(
     keys = jax.random.split(
         jax.random.fold_in(jax.random.wrap_key_data(key, impl="threefry2x32"), number), len(members)
     )
-    return jax.vmap(lambda *own: _block(*own, target, cells, widths))(keys, members, barred)
+    return jax.vmap(functools.partial(_block, target=target, cells=cells, widths=widths))(keys, members, barred)

@@ -10,6 +10,7 @@ import numpy as np
 from ipjax.everyday import formulas
 from ipjax.everyday.formulas import Design, Formula, ModelFrame, Term, spelling
 from ipjax.everyday.formulas.designs import parts_of
+from ipjax.everyday.formulas.factors import Factor
 from ipjax.models.linear.evidence import MOST_ADDED
 from ipjax.selection.posterior import Triangle
 from ipjax.selection.space import MOST_TERMS, ModelSpace
@@ -24,6 +25,17 @@ _EXACT = 1e-13  # the same for the response
 
 def _r_of(matrix: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _parsed(formula: str, base: Any, data: Any, weights: Any) -> tuple[Formula, Formula]:
+    """A dot in the formula leaves out a column that the base holds in another form, as in C(subject)."""
+    names, taken = formulas.column_names(data), [weights] if isinstance(weights, str) else []
+    response = formulas.parse(formula, names, taken=taken).response
+    text = " + ".join(base or "1") if isinstance(base, list | tuple) else base
+    shared = formulas.parse(text, names, taken=[*taken, *(response.columns if response else ())], two_sided=False)
+    factors = {factor for term in shared.terms for factor in term}
+    recoded = {column for factor in factors for column in factor.columns if Factor.of_column(column) not in factors}
+    return formulas.parse(formula, names, taken=[*taken, *sorted(recoded)]), shared
 
 
 def _with_base(formula: Formula, base: Formula) -> tuple[Formula, list[Term]]:
@@ -115,11 +127,7 @@ class Regression:
 
     @classmethod
     def of(cls, formula: str, data: Any, base: str | Sequence[str], prior: str, weights: Any) -> "Regression":
-        names, taken = formulas.column_names(data), [weights] if isinstance(weights, str) else []
-        full = formulas.parse(formula, names, taken=taken)
-        text = " + ".join(base or "1") if isinstance(base, list | tuple) else base
-        taken += full.response.columns if full.response else ()
-        joined, kept = _with_base(full, formulas.parse(text, names, taken=taken, two_sided=False))  # type: ignore[arg-type]
+        joined, kept = _with_base(*_parsed(formula, base, data, weights))
         frame = formulas.model_frame([joined], data, weights)
         (design,) = frame.designs
         space = _space(design, kept, prior)

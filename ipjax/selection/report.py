@@ -4,16 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ipjax.wording import format_from_log, table_of
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int = 0) -> str:
-    """A table whose column number `left` is flush left, and the others flush right."""
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    lines = (
-        [cell.ljust(widths[j]) if j == left else cell.rjust(widths[j]) for j, cell in enumerate(row)] for row in rows
-    )
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+from ipjax.wording import aligned, format_from_log, table_of
 
 
 def model_name(terms: Sequence[str]) -> str:
@@ -87,7 +78,7 @@ def summary(found: Any, top: int) -> str:
     coefficients = [("Averaged coefficient", "posterior mean", "numerical error")] + [
         (row.Index, f"{row.mean:.5g}", f"{row.se:.1g}") for row in found.coefficients.itertuples()
     ]
-    parts = table_of(_lines(found)), aligned(inclusion), aligned(models, 5), aligned(coefficients)
+    parts = table_of(_lines(found)), aligned(inclusion, 0), aligned(models, 5), aligned(coefficients, 0)
     return "\n\n".join(filter(None, (*parts, "\n".join(_gaps(found, best)))))
 
 
@@ -97,4 +88,4 @@ def sweep_table(sweep: Any) -> str:
         for row in sweep.xs(term, level="term").itertuples():
             figures = row.probability, row.probability_se, row.dprobability_dlog_b, row.derivative_se
             rows.append((term, f"{row.Index:.5g}", *map(_figure, figures), "yes" if row.reliable else "NO"))
-    return aligned(rows)
+    return aligned(rows, 0)
