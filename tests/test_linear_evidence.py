@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import integrate, stats
+from scipy import integrate, optimize, special, stats
 
 from ipjax.models.linear.evidence import evidence
 
@@ -31,8 +31,27 @@ def test_it_agrees_with_an_independent_lattice(df, q, r2, width, log_bf10, error
     assert 0 < found.error < 0.002 and found.log_bf10.dtype == np.float64
 
 
-@pytest.mark.parametrize(("df", "q", "r2", "alpha"), [(50, 5, 0.4, 2.5847), (300, 15, 0.2, 5.9100)])
-def test_a_very_wide_ball_gives_the_mixture_of_g_priors(df, q, r2, alpha):
+def tail_power(q):
+    """The α for which one unconstrained transition has E[(σ₀′ / σ₀)^-α] = 1."""
+    shares, weights = special.roots_sh_jacobi(200, (q - 1) / 2, q / 2)  # of the added columns in a sample's square
+
+    def log_mean(alpha):
+        def at(angle):
+            t2 = np.tan(angle) ** 2
+            return np.average((t2 + (1 + t2) * shares) ** (-alpha / 2), weights=weights) * 2 / np.pi
+
+        log_chis = special.gammaln((q + 1 + alpha * np.array([1, -1])) / 2) - special.gammaln((q + 1) / 2)
+        return log_chis.sum() + np.log(integrate.quad(at, 0, np.pi / 2)[0])
+
+    return optimize.brentq(log_mean, 0.5, min(q - 1, 40))
+
+
+@pytest.mark.parametrize(
+    ("df", "q", "r2"), [(50, 10, 0.4), (300, 15, 0.2), pytest.param(1000, 200, 0.35, marks=pytest.mark.slow)]
+)
+def test_a_very_wide_ball_gives_the_mixture_of_g_priors(df, q, r2):
+    alpha = tail_power(q)
+
     def integrand(t, shrunk):
         g = df / (q + 1) * (1 + t * t)
         log_bf = -q / 2 * np.log1p(g) - (df - alpha) / 2 * np.log1p(-r2 * g / (1 + g))
@@ -46,7 +65,7 @@ def test_a_very_wide_ball_gives_the_mixture_of_g_priors(df, q, r2, alpha):
     assert abs(np.log(found.shrinkage) - log_integral(1) + log_integral(0)) < 1e-4
 
 
-@pytest.mark.parametrize("q", [1, 2, 3, 5, 10, 20])
+@pytest.mark.parametrize("q", range(1, 21))
 def test_under_the_null_large_bayes_factors_are_rare(q):
     tails = np.array([0.5, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4])
     for df in q + 1, q + 3, 2 * q + 10, 1000:
