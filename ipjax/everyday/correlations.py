@@ -75,8 +75,8 @@ def _statistics(x: Array, y: Array) -> Array:
         raise ValueError(f"a correlation needs at least 3 complete pairs, but there are {n}")
     first, second = _standardised(x, "the first variable"), _standardised(y, "the second variable")
     plus, minus = checked.root_mean_square(first + second), checked.root_mean_square(first - second)
-    rounding = sum(abs(raw).max(-1) / checked.spread_of(raw).rms for raw in (x, y)) * xp.finfo(plus.dtype).eps
-    perfect = xp.minimum(plus, minus) <= 2 * rounding
+    magnitude = sum(abs(raw).max(-1) / checked.spread_of(raw).rms for raw in (x, y))
+    perfect = xp.minimum(plus, minus) <= 2 * xp.finfo(plus.dtype).eps * magnitude
     checked.refuse(perfect, "the two variables lie on a line, so there is no variance to estimate")
     statistics = xp.stack([(plus**2 - minus**2) / 4, xp.where(perfect, np.nan, plus * minus / 2)], -1)
     return math.sqrt(n - 1) * statistics
@@ -84,21 +84,29 @@ def _statistics(x: Array, y: Array) -> Array:
 
 def _problem(n: int) -> LinearProblem:
     """The intercept is already projected out, and the predictor is the first axis."""
-    places = np.arange(0), np.arange(1)
-    factored = factoring.Factored(np.full((1, 1), math.sqrt(n - 1)), np.full(1, 1e-16), ((), ("slope",)), places, n, 1)
+    factored = factoring.Factored(
+        triangle=np.full((1, 1), math.sqrt(n - 1)),
+        noise=np.full(1, np.finfo(float).eps),
+        names=((), ("slope",)),
+        places=(np.arange(0), np.arange(1)),
+        rows=n,
+        absorbed=1,
+    )
     return LinearProblem.of(Designs.of(factored, np.eye(2, 1)), "", "")
 
 
 def correlation(x: Any, y: Any, *, data: Any = None, **keywords: Any) -> Correlation:
     """Test whether two variables are correlated. Swapping them changes nothing.
 
-    The Bayes factor is that of `lm("y ~ 1", "y ~ x")`, and depends only on n and the sample correlation.
+    The Bayes factor is that of `lm("y ~ 1", "y ~ x")`, and depends only on n and the sample
+    correlation.
 
     Args:
-        x, y: numbers along the last axis, whose other axes are a batch; or the names of two columns of `data`.
-            A pair with a missing value is dropped, and counted.
+        x, y: numbers along the last axis, whose other axes are a batch; or the names of two columns
+            of `data`. A pair with a missing value is dropped, and counted.
         data: a pandas or polars frame, or a dict of columns.
-        keywords: those of `bayes_factor`, and `constraint=`: a `Ball` whose b is in standard deviations, 5 by default.
+        keywords: those of `bayes_factor`, and `constraint=`: a `Ball` whose b is in standard
+            deviations, 5 by default.
 
     >>> result = ipjax.correlation([1, 2, 3, 4, 5, 6], [0.1, 1.3, 1.7, 3.4, 3.9, 5.2])
     >>> print(f"r = {result.r:.3f}, BF10 = {result.bf10:.0f}")

@@ -50,7 +50,8 @@ class LinearComparison(SolvedComparison):
     def posterior(self) -> Posterior:
         """Without the column that stands in for a large grouping."""
         found = super().posterior()
-        return found._replace(draws={name: draws for name, draws in found.draws.items() if name != streaming.CELLS})
+        found.draws.pop(streaming.CELLS, None)
+        return found
 
     @property
     def main_parameter(self) -> str:
@@ -83,8 +84,11 @@ def _large_grouping(frame: ModelFrame, most: int) -> formulas.Term | None:
     """A term of both models with more than `most` cells, such as C(subject). It is fitted by subtracting means."""
     found = None
     for design, other in zip(frame.designs, frame.designs[::-1], strict=True):
-        if len(design.names) > most and (term := design.only(block.term for block in other.blocks).largest_grouping()):
-            found, most = max((found, most), (term, math.prod(design.cells(term)[1])), key=lambda pair: pair[1])
+        if len(design.names) <= most:
+            continue
+        term = design.only(block.term for block in other.blocks).largest_grouping()
+        if term and (cells := math.prod(design.cells(term)[1])) > most:
+            found, most = term, cells
     return found
 
 
@@ -128,9 +132,10 @@ def lm(
 
     Args:
         null_formula, alternative_formula: formulas (docs/formulas.md) with the same response.
-        data: a pandas or polars frame, or a dict of columns. A row with a missing value in a column that either
-            formula uses is dropped from both, and counted.
-        weights: a column's name, or a number for each row, whose error then has variance σ² / weight.
+        data: a pandas or polars frame, or a dict of columns. A row with a missing value in a column
+            that either formula uses is dropped from both, and counted.
+        weights: a column's name, or a number for each row, whose error then has variance σ² /
+            weight.
         keywords: `constraint=`, which must be a `Ball`, and those of `bayes_factor`.
 
     >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [0.1, 1.3, 1.7, 3.4, 3.9, 5.2]}

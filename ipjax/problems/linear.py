@@ -65,12 +65,11 @@ class LinearProblem(SolvedProblem):
                 errors.append(ratio * (1 + ratio))
             unit = (totals[0] + totals[1]) / (2 * math.sqrt(designs.df))
             rounding = xp.hypot(*errors)[..., None]
-            statistics = Statistics(xp.stack(log_shares, -1), rounding, fits[1].coordinates / unit[..., None])
+            coordinates = fits[1].coordinates / unit[..., None]
+        statistics = Statistics(xp.stack(log_shares, -1), rounding, coordinates)
         data = Data(xp.full_like(rounding, designs.df), statistics.packed())
-        zero = xp.zeros_like(unit)[()]
-        return Observed(
-            Frame(self.center, unit), data, checked.Spread(np.float64(designs.rows), zero, unit, -unit, unit)
-        )
+        spread = checked.Spread(np.float64(designs.rows), xp.zeros_like(unit)[()], unit, -unit, unit)
+        return Observed(Frame(self.center, unit), data, spread)
 
     def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
         if constraint is None:
@@ -89,8 +88,9 @@ class LinearProblem(SolvedProblem):
             raise ValueError(
                 "the ball of a linear model lies about the fit of the shared columns, so it takes no center"
             )
-        # A trace cannot refuse a centre, so it gives NaN.
-        b = jnp.where(constraint.center == 0, constraint.b, np.nan) if is_traced(constraint.center) else constraint.b
+        b = constraint.b
+        if is_traced(constraint.center):  # a trace cannot refuse a centre, so it gives NaN
+            b = jnp.where(constraint.center == 0, b, np.nan)
         return super().complete(replace(constraint, b=b, center=self.center), observed)
 
     def solve(self, observed: Observed, constraint: Constraint, tolerance: float, slope: bool) -> Solution:
@@ -115,18 +115,19 @@ class LinearProblem(SolvedProblem):
         statistics, generator = Statistics.of(observed.data), np.random.default_rng(np.asarray(key))
         count = _REPLICATES * int(np.clip(_MOST_DRAWN // _REPLICATES // (len(span.names) + 1), 128, 2048))
         base, estimate = np.split(statistics.coordinates, [len(span.names) - span.added])
+        width = constraint.b / unit
         if span.added:
             share = statistics.log_residual_shares[1]
-            added, scale = draws.larger_posterior(generator, count, df, estimate, share, constraint.b / unit)
+            added, scale = draws.larger_posterior(generator, count, df, estimate, share, width)
         else:
-            added, scale = (
-                np.empty((0, count)),
-                draws.base_posterior(generator, count, df, null.added, constraint.b / unit),
-            )
-        coordinates = np.vstack([base[:, None] + scale * generator.standard_normal((len(base), count)), added])
+            added = np.empty((0, count))
+            scale = draws.base_posterior(generator, count, df, null.added, width)
+        noise = scale * generator.standard_normal((len(base), count))
+        coordinates = np.vstack([base[:, None] + noise, added])
         values = unit * np.vstack([span.to_coefficients @ coordinates, scale])
-        named = dict(zip((*span.names, self.scale_name), values.reshape(len(values), _REPLICATES, -1), strict=True))
-        return named, np.zeros((_REPLICATES, count // _REPLICATES))
+        values = values.reshape(len(values), _REPLICATES, -1)
+        named = dict(zip((*span.names, self.scale_name), values, strict=True))
+        return named, np.zeros_like(values[0])
 
     @property
     def scale_name(self) -> str:
@@ -141,10 +142,12 @@ class LinearProblem(SolvedProblem):
             mu, scale = np.zeros(count), draws.base_prior(generator, count, null.added)
         named = {self.scale_name: constraint.b * scale}
         if name in span.names:
-            base, added = np.split(span.to_coefficients[span.names.index(name)], [len(span.names) - span.added])
+            row = span.to_coefficients[span.names.index(name)]
+            base, added = np.split(row, [len(span.names) - span.added])
             if np.linalg.norm(base) > 1e-6 * np.linalg.norm(added):
                 return None
-            named[name] = constraint.b * math.sqrt(self.designs.df / (span.added + 1)) * np.linalg.norm(added) * mu
+            root_kappa = math.sqrt(self.designs.df / (span.added + 1))
+            named[name] = constraint.b * root_kappa * np.linalg.norm(added) * mu
         return named
 
 
@@ -165,20 +168,23 @@ def _root_weights(weights: Any, rows: int) -> np.ndarray:
 def linear_models(null_design: Any, alternative_design: Any, weights: Any = None) -> LinearProblem:
     """Which of two normal linear models, nested or not, does a response follow? The data are the response.
 
-    The columns that both models span are projected out, and training samples lie in a `Ball` about their fit. The
-    priors are solved for, so no chain runs unless `chains=` and `steps=` or an estimator ask for one.
+    The columns that both models span are projected out, and training samples lie in a `Ball` about
+    their fit. The priors are solved for, so no chain runs unless `chains=` and `steps=` or an
+    estimator ask for one.
 
     Args:
-        null_design, alternative_design: arrays or data frames with a row for each observation. No intercept is
-            added, and a design with no columns says that the mean is 0.
-        weights: one for each row, whose error then has variance σ² / weight. Rows of weight 0 do not count.
+        null_design, alternative_design: arrays or data frames with a row for each observation. No
+            intercept is added, and a design with no columns says that the mean is 0.
+        weights: one for each row, whose error then has variance σ² / weight. Rows of weight 0 do
+            not count.
 
     >>> x = np.arange(6.0)
     >>> problem = ipjax.problems.linear_models(np.ones(6), np.column_stack([np.ones(6), x]))
     >>> print(f"{ipjax.bayes_factor(problem, [0.1, 1.3, 1.7, 3.4, 3.9, 5.2]).bf10:.0f}")
     153
     """
-    null, alternative = factoring.as_design(null_design, "null"), factoring.as_design(alternative_design, "alternative")
+    null = factoring.as_design(null_design, "null")
+    alternative = factoring.as_design(alternative_design, "alternative")
     (_, first), (_, second) = null, alternative
     if len(first) != len(second):
         raise ValueError(f"the designs must have the same rows, but they have {len(first)} and {len(second)}")

@@ -26,17 +26,20 @@ def interpolated(function: Callable[[np.ndarray], Values], points: np.ndarray) -
     series, allowed = first @ values.reshape(-1, *sizes) @ second.T, errors.max(1)
 
     # The terms fall geometrically, so the last two in each direction bound the rest.
-    tails = np.array([abs(series[:, _DEGREE - 1 :]).sum((1, 2)), abs(series[:, :, _DEGREE - 1 :]).sum((1, 2))])
+    last_terms = series[:, _DEGREE - 1 :], series[:, :, _DEGREE - 1 :]
+    tails = np.array([abs(terms).sum((1, 2)) for terms in last_terms])
     # Every row takes the largest error of the nodes, so those must be alike too.
     if not (np.all(tails <= allowed) and np.all(allowed < 10 * errors.min(1))):
         axis = np.argmax((tails / allowed).max(1) + (sizes > 1))
-        lower, found = points[axis] < low[axis] + width[axis] / 2, np.empty((2, len(values), points.shape[1]))
+        lower = points[axis] < low[axis] + width[axis] / 2
+        found = np.empty((2, len(values), points.shape[1]))
         for half in lower, ~lower:
             found[..., half] = interpolated(function, points[:, half])
         return found[0], found[1]
 
     parts = []
     for part in np.array_split(points, points.shape[1] // _ROWS_AT_ONCE + 1, axis=1):
-        across, along = map(chebyshev.chebvander, 2 * (part - low) / np.maximum(width, _SAME) - 1, sizes - 1)
+        scaled = 2 * (part - low) / np.maximum(width, _SAME) - 1
+        across, along = map(chebyshev.chebvander, scaled, sizes - 1)
         parts.append(((across @ series) * along).sum(-1))
     return np.hstack(parts), np.repeat((allowed + tails.sum(0))[:, None], points.shape[1], 1)

@@ -70,7 +70,8 @@ class Designs(Module):
         """Of responses along the last axis."""
         xp = namespace(self, y)
         size = _length(y if self.root_weights is None else y * self.root_weights)
-        level = xp.where(self.ones != 0, y[..., :1], 0)  # differences from one value are exact far from zero
+        # Differences from one value are exact far from zero.
+        level = xp.where(self.ones != 0, y[..., :1], 0)
         y = y - level if self.root_weights is None else (y - level) * self.root_weights
         with jax.default_matmul_precision("highest"):
             coordinates = y @ self.basis
@@ -80,7 +81,8 @@ class Designs(Module):
             fits = []
             for span in self.spans:
                 own = rest @ span.directions
-                residual = _length(xp.concatenate([outside[..., None], rest - own @ span.directions.T], -1))
+                unfitted = rest - own @ span.directions.T
+                residual = _length(xp.concatenate([outside[..., None], unfitted], -1))
                 explained = _length(own[..., own.shape[-1] - span.added :])
                 own = xp.concatenate([shared, own], -1)
                 rounding = _length(own @ span.to_noise.T) + 2 * xp.finfo(size.dtype).eps * size
@@ -146,6 +148,7 @@ def _turned(model: _Basis, other: _Basis, shared: int) -> tuple[_Basis, int]:
     _, sines, turn = np.linalg.svd(model.directions - other.directions @ along, full_matrices=False)
     sines, turn = sines[::-1], turn[::-1].T
     inverse = np.hstack([model.inverse[:, :shared], model.inverse[:, shared:] @ turn])
-    noise = model.noise @ abs(inverse[:, shared:]) + other.noise @ abs(other.inverse[:, shared:] @ along @ turn)
+    other_inverse = other.inverse[:, shared:] @ along @ turn
+    noise = model.noise @ abs(inverse[:, shared:]) + other.noise @ abs(other_inverse)
     common = np.count_nonzero(sines <= np.maximum(noise, _SAME_DIRECTION))
     return _Basis(model.directions @ turn, inverse, model.noise), int(common)

@@ -1,7 +1,8 @@
 """Independent draws from the solved priors and their posteriors, in NumPy.
 
-The variables that the Bayes factor integrates over are drawn from its quadrature's nodes, and the rest exactly.
-The base and the larger model are the two of a reduced pair. Results have the draws along their last axis.
+The variables that the Bayes factor integrates over are drawn from its quadrature's nodes, and the
+rest exactly. The base and the larger model are the two of a reduced pair. Results have the draws
+along their last axis.
 """
 
 import numpy as np
@@ -44,7 +45,8 @@ def base_posterior(generator: Generator, count: int, df: int, q: int, width: flo
     prior, log_width = solved_prior(q, 1.0).null_scale, np.log([width])
     rule, log_terms = evidence.scales(np.array([df], float), log_width, prior, 4 * _INTERVALS)
     log_terms = log_terms + prior.with_slope(rule.nodes - log_width)[0]
-    return np.exp(rule.nodes[_choose(generator, count, np.exp(log_terms - log_terms.max()) * rule.weights[:, 0])])
+    masses = np.exp(log_terms - log_terms.max()) * rule.weights[:, 0]
+    return np.exp(rule.nodes[_choose(generator, count, masses)])
 
 
 def _in_caps(generator: Generator, q: int, heights: np.ndarray) -> np.ndarray:
@@ -68,10 +70,11 @@ def larger_posterior(
     given = Likelihood.of(data, r, gap, _INTERVALS)
     log_outer = given.log_unit + rule.log_spacing + prior.with_slope(log_relative)[0]
     outer = np.exp(log_outer - log_outer.max()) * rule.weights[:, 0]
-    masses = np.array([outer[:, None] * part.terms * part.weights[:, 0] for part in (given.caps, given.spheres)])
+    parts = given.caps, given.spheres
+    masses = np.array([outer[:, None] * part.terms * part.weights[:, 0] for part in parts])
     whole, length, node = np.unravel_index(_choose(generator, count, masses.ravel()), masses.shape)
 
-    odds = np.array([given.caps.odds, given.spheres.odds])[whole, length, node]
+    odds = np.array([part.odds for part in parts])[whole, length, node]
     share, rest, at = odds / (1 + odds), 1 / (1 + odds), Geometry.of(data, r[length], gap[length])
     growth = (1 + at.excess) * np.where(whole, (1 + at.k) * (1 + at.k_inside * share), 1 + at.k * share)
     scale = np.exp(log_residual_share / 2) * np.sqrt(growth / generator.chisquare(df + 1, count))

@@ -1,9 +1,10 @@
 """The Bayes factor of q added columns against a base, under integral priors in a ball.
 
-It depends on the data only through the base's residual degrees of freedom and the share R² of its residual that the
-columns explain. Each marginal is an integral against a prior from `prior.py`: the null's over its scale, and the
-alternative's over the length of a training sample, with `likelihood.py` inside. The code is written once, and runs
-in NumPy float64 on concrete input, so that nothing compiles, and in JAX on traced input.
+It depends on the data only through the base's residual degrees of freedom and the share R² of its
+residual that the columns explain. Each marginal is an integral against a prior from `prior.py`: the
+null's over its scale, and the alternative's over the length of a training sample, with
+`likelihood.py` inside. The code is written once, and runs in NumPy float64 on concrete input, so
+that nothing compiles, and in JAX on traced input.
 """
 
 import functools
@@ -63,7 +64,8 @@ def _log_half_step(x: Array) -> Array:
 def _integrate(log_terms: Array, weights: Array, priors: list[LogDensity], x: Array) -> tuple[Marginal, Array]:
     """Σ weights · exp(log_terms) · prior(x), for each column of weights and then for the coarser prior.
 
-    Also returns each node's integrand over the sum. The slope is for a prior that moves up with log b.
+    Also returns each node's integrand over the sum. The slope is for a prior that moves up with log
+    b.
     """
     xp = namespace(log_terms, weights, x)
     (log_prior, rate), (coarse_log_prior, coarse_rate) = (prior.with_slope(x) for prior in priors)
@@ -146,17 +148,21 @@ def reduced(df: Array, q: int, log_residual_share: Array) -> Reduced:
     xp = namespace(df, log_residual_share)
     # The Bayes factor is smooth in R², but the integrals use its root, whose derivative is infinite at 0.
     explained = xp.maximum(-xp.expm1(log_residual_share), 1e-10 / df)
-    return Reduced(q, df[..., None], log_residual_share[..., None], xp.sqrt(explained * (q + 1) / df)[..., None])
+    estimate = xp.sqrt(explained * (q + 1) / df)
+    return Reduced(q, df[..., None], log_residual_share[..., None], estimate[..., None])
 
 
 def _evaluate(df: Array, q: int, log_residual_share: Array, width: Array, level: int) -> Evidence:
     xp = namespace(df, log_residual_share, width)
     data, log_width = reduced(df, q, log_residual_share), xp.log(width)[..., None]
+    # The second lattice is the coarser one, for the error.
     priors = [solved_prior(q, fineness * 1.5**level) for fineness in (1.0, 0.625)]
     null = _null(data, log_width, [prior.null_scale for prior in priors], _OUTER << level)
-    alternative, shrinkage = _alternative(data, log_width, [prior.sample_length for prior in priors], level)
+    length_priors = [prior.sample_length for prior in priors]
+    alternative, shrinkage = _alternative(data, log_width, length_priors, level)
 
-    # Two lattices can agree by chance, and share their tables. This is what one three times as fine changed.
+    # Two lattices share their tables, and can agree by chance. Up to this much was changed by one
+    # three times as fine.
     floor = 5e-5 + 4e-6 * q
 
     def with_error(values: Array) -> tuple[Array, Array]:
@@ -166,7 +172,8 @@ def _evaluate(df: Array, q: int, log_residual_share: Array, width: Array, level:
     value, error = with_error(alternative.log_value - null.log_value[..., columns])
     slope, slope_error = with_error(alternative.slope - null.slope[..., columns])
     large = -(df + 1) / 2 * log_residual_share
-    rounding = 4 * xp.finfo(value.dtype).eps * frozen(abs(large) + abs(value) + q * xp.log(df) + xp.sqrt(df))
+    magnitude = abs(large) + abs(value) + q * xp.log(df) + xp.sqrt(df)  # of the terms summed
+    rounding = 4 * xp.finfo(value.dtype).eps * frozen(magnitude)
     slope_error = slope_error + rounding * frozen(abs(slope))
     return Evidence(large + value, error + rounding, slope, slope_error, shrinkage)
 
@@ -204,7 +211,8 @@ def _many(df: float, q: int, log_residual_share: np.ndarray, width: np.ndarray, 
 
     def smooth_parts(points: np.ndarray) -> Values:
         share = -np.expm1(points[0])
-        found = Evidence(*_concrete(np.stack([np.full_like(share, df), share, np.exp(points[1])]), q, tolerance))
+        rows = np.stack([np.full_like(share, df), share, np.exp(points[1])])
+        found = Evidence(*_concrete(rows, q, tolerance))
         values = [found.log_bf10 + rate * share, found.slope, found.shrinkage]
         return np.array(values), np.array([found.error, found.slope_error, found.error])
 
@@ -219,9 +227,11 @@ def evidence(df: Any, q: int, log_residual_share: Any, width: Any, tolerance: fl
     Args:
         df: the base's residual degrees of freedom, at least q + 1.
         q: the number of added columns, from 1 to 200.
-        log_residual_share: log(1 - R²), the log of the alternative's residual sum of squares over the base's.
+        log_residual_share: log(1 - R²), the log of the alternative's residual sum of squares over
+            the base's.
         width: b / s₀, where s₀² is the base's residual sum of squares over df.
-        tolerance: concrete rows with a larger error are computed again on finer nodes. Traced rows are not.
+        tolerance: concrete rows with a larger error are computed again on finer nodes. Traced rows
+            are not.
 
     >>> print(f"{evidence(15, 1, np.log(0.75), 5.0).log_bf10:.2f}")
     0.26

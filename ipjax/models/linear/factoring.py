@@ -1,7 +1,8 @@
 """The columns of two designs, factored together as Q R in float64.
 
-Where both designs have a constant column, the first row is subtracted from the others before factoring and restored
-in R afterwards. That keeps the digits of columns far from zero, such as powers of a year.
+Where both designs have a constant column, the first row is subtracted from the others before
+factoring and restored in R afterwards. That keeps the digits of columns far from zero, such as
+powers of a year.
 """
 
 from typing import Any, NamedTuple
@@ -117,9 +118,13 @@ def factor(null: Any, alternative: Any, root_weights: np.ndarray | None) -> tupl
     rows = len(first) if root_weights is None else int(np.count_nonzero(root_weights))
     for role, values in zip(ROLES, (first, second), strict=True):
         check_size(rows, values.shape[1], role)
-    (low, high), _ = finite_ranges(null_names, first, ROLES[0]), finite_ranges(alternative_names, second, ROLES[1])
+    low, high = finite_ranges(null_names, first, "null")
+    finite_ranges(alternative_names, second, "alternative")
     sample = sample_of(len(first))
-    found = polynomials.find(first[sample], lambda: [first]), polynomials.find(second[sample], lambda: [second])
+    found = (
+        polynomials.find(first[sample], lambda: [first]),
+        polynomials.find(second[sample], lambda: [second]),
+    )
     first, second = polynomials.recentred(first, found[0]), polynomials.recentred(second, found[1])
     twins = _twins(first, second)
     constant = next((j for j in twins if low[j] == high[j] != 0), None)

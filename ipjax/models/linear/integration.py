@@ -1,6 +1,7 @@
 """Quadrature on a line for a batch of peaked integrands, in NumPy or JAX. Nodes lie along the last axis.
 
-Each rule comes with the nested rule of half as many nodes, whose different answer measures the error.
+Each rule comes with the nested rule of half as many nodes, whose different answer measures the
+error.
 """
 
 import functools
@@ -13,7 +14,8 @@ import numpy as np
 from ipjax.numerics.tracing import Array, is_traced, namespace
 
 _SCAN = np.linspace(0, 1, 33)
-_NEGLIGIBLE = 19.0  # below the peak's logarithm: 6e-9, which leaves room for a rough guide to be off by 100 times
+# Below the peak's logarithm: 6e-9, which leaves room for a rough guide to be off by 100 times.
+_NEGLIGIBLE = 19.0
 
 
 class Rule(NamedTuple):
@@ -68,8 +70,9 @@ def whole_line(scale: Array, below: Array, above: Array, intervals: int) -> Rule
 def up_to(guide: Callable[[Array], Array], scale: Array, below: float, edge: Array, intervals: int) -> Rule:
     """For an integrand on [-below, edge] with no feature narrower than `scale` at 0, and wider ones further out.
 
-    `guide` is its logarithm, roughly. Two scans narrow the range to where it matters. The last node is the range's
-    upper end; if that is still the edge, it moves with the edge under differentiation.
+    `guide` is its logarithm, roughly. Two scans narrow the range to where it matters. The last node
+    is the range's upper end; if that is still the edge, it moves with the edge under
+    differentiation.
     """
     xp = namespace(scale, edge)
     top = xp.arcsinh(edge / scale)
@@ -78,7 +81,8 @@ def up_to(guide: Callable[[Array], Array], scale: Array, below: float, edge: Arr
         step, tau = (high - low) * _SCAN[1], low + (high - low) * _SCAN
         values = frozen(guide(scale * xp.sinh(tau))) + xp.log(xp.cosh(tau))
         matters = values > values.max(-1, keepdims=True) - _NEGLIGIBLE - 1e-6 * abs(values)
-        first, last = xp.argmax(matters, -1, keepdims=True), xp.argmax(matters[..., ::-1], -1, keepdims=True)
+        first = xp.argmax(matters, -1, keepdims=True)
+        last = xp.argmax(matters[..., ::-1], -1, keepdims=True)
         low, high = low + step * xp.maximum(first - 1, 0), high - step * xp.maximum(last - 1, 0)
         at_edge = at_edge & (last <= 1)
     return _stretched(scale, low, xp.where(at_edge, top, high), _clenshaw_curtis(intervals))

@@ -1,13 +1,14 @@
 """The alternative's marginal likelihood, given the length r of the training sample x that its prior comes from.
 
-The data's sum of squares is 1, of which the added columns explain R² = ‖y_q‖². With κ = df / d, n = (df + 1) / 2
-and the vector v = x_q + √κ y_q, the coefficients and the scale integrate out:
+The data's sum of squares is 1, of which the added columns explain R² = ‖y_q‖². With κ = df / d, n =
+(df + 1) / 2 and the vector v = x_q + √κ y_q, the coefficients and the scale integrate out:
 
     m₁(y | x) ∝ |x_r| B^-n,    B = 1 + r² - ‖v‖² / (1 + κ),    E[μ | x, y] = v / (1 + κ)
 
-The factor |x_r| turns a uniform direction of x into a uniform x_q in the ball of radius r. So one integral is left,
-over D = ‖v‖, of B^-n times the area of the sphere of radius D that lies within r of √κ y_q. That is a cap, or for
-D < r - ‖√κ y_q‖ the whole sphere. In both parts D² is linear in a fraction ε, which is integrated in its logit.
+The factor |x_r| turns a uniform direction of x into a uniform x_q in the ball of radius r. So one
+integral is left, over D = ‖v‖, of B^-n times the area of the sphere of radius D that lies within r
+of √κ y_q. That is a cap, or for D < r - ‖√κ y_q‖ the whole sphere. In both parts D² is linear in a
+fraction ε, which is integrated in its logit.
 """
 
 import functools
@@ -144,7 +145,8 @@ def _spheres(at: Geometry, peak: Peak, intervals: int) -> Part:
     k = xp.where(inside, at.k_inside, 0)
     odds, log_spacing, weights = Peak.of(1, q / 2, k, at.n).rule(1, intervals)
     share = odds / (1 + odds)
-    log_factor = q * xp.log(xp.where(inside, 1 - at.c, 1) / 2) - at.n * xp.log1p(at.k) - frozen(peak.log_height)
+    radius = xp.where(inside, 1 - at.c, 1)
+    log_factor = q * xp.log(radius / 2) - at.n * xp.log1p(at.k) - frozen(peak.log_height)
     log_terms = log_spacing - q / 2 * xp.log1p(odds) - at.n * xp.log1p(k * share)
     return Part(odds, inside * share * xp.exp(log_terms + inside * log_factor), weights)
 
@@ -160,10 +162,13 @@ class Likelihood(NamedTuple):
     @staticmethod
     def of(data: Reduced, r: Array, gap: Array, intervals: int) -> "Likelihood":
         xp, kappa = namespace(r), data.df / (data.q + 1)
-        at = Geometry.of(Reduced(data.q, *(part[..., None] for part in data[1:])), r[..., None], gap[..., None])
+        arrays = data.df, data.log_residual, data.estimate
+        data = Reduced(data.q, *(array[..., None] for array in arrays))
+        at = Geometry.of(data, r[..., None], gap[..., None])
         peak = at.peak
         caps, moment = _caps(at, peak, intervals)
-        log_unit = xp.log(r) + (at.q - 1) * math.log(2) + (frozen(peak.log_height) - at.n * xp.log1p(at.excess))[..., 0]
+        log_height = frozen(peak.log_height) - at.n * xp.log1p(at.excess)
+        log_unit = xp.log(r) + (at.q - 1) * math.log(2) + log_height[..., 0]
         return Likelihood(log_unit, caps, _spheres(at, peak, intervals), 2 * kappa / (1 + kappa) * moment)
 
     @property

@@ -1,7 +1,7 @@
 """Raw powers of a column far from zero, such as a year or Unix time.
 
-Rounding t³ can erase all that it adds to 1, t and t². So where a design holds a constant, t, and its powers from 2
-up to k, those are computed afresh as powers of t - t₀, which span the same space.
+Rounding t³ can erase all that it adds to 1, t and t². So where a design holds a constant, t, and
+its powers from 2 up to k, those are computed afresh as powers of t - t₀, which span the same space.
 """
 
 import math
@@ -26,7 +26,8 @@ def find(sample: np.ndarray, blocks: Callable[[], Iterable[np.ndarray]]) -> list
 
     def power_of(j: int, power: int, candidates: np.ndarray, factor: Callable[[int], float]) -> int | None:
         def holds(k: int, values: np.ndarray) -> bool:
-            return np.allclose(values[:, k], factor(k) * values[:, j] ** power, rtol=power * _ROUNDINGS, atol=0)
+            wanted = factor(k) * values[:, j] ** power
+            return np.allclose(values[:, k], wanted, rtol=power * _ROUNDINGS, atol=0)
 
         likely = (k for k in np.flatnonzero(candidates).tolist() if holds(k, sample))
         verified = (k for k in likely if all(holds(k, block) for block in blocks()))
@@ -64,6 +65,7 @@ def raw_coefficients(coefficients: np.ndarray, polynomials: list[Polynomial]) ->
     for polynomial in polynomials:
         for power, column in enumerate(polynomial.columns[2:], 2):
             for lower, target in enumerate(polynomial.columns[:power]):
-                part = math.comb(power, lower) * (-polynomial.origin) ** (power - lower) * coefficients[column]
+                factor = math.comb(power, lower) * (-polynomial.origin) ** (power - lower)
+                part = factor * coefficients[column]
                 raw[target] += part if lower else part / polynomial.constant
     return raw

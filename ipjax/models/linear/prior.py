@@ -1,13 +1,15 @@
 """The integral priors of a reduced pair of linear models, solved on a lattice. They depend on q alone.
 
-By symmetry only the length r of a training sample matters, so the chain is a Markov kernel on one line. Here the
-ball has radius 1, a sample has d = q + 1 values, u = r / σ, ξ = ‖μ‖ / σ, and F(a, k) = ₀F₁(; a; k² / 4):
+By symmetry only the length r of a training sample matters, so the chain is a Markov kernel on one
+line. Here the ball has radius 1, a sample has d = q + 1 values, u = r / σ, ξ = ‖μ‖ / σ, and F(a, k)
+= ₀F₁(; a; k² / 4):
 
     (ξ, log σ) given r  ∝  u ξ^(q-1) exp(-(u² + ξ²) / 2) F(q/2 + 1, u ξ)
     log r given (ξ, σ)  ∝  u^d exp(-(u² + ξ²) / 2) F(d/2, u ξ),  for r ≤ 1
 
-The null's steps are the second line at ξ = 0, read in both directions. The stationary law of the kernel, discretised
-by the trapezoid rule (Nyström's method), gives both priors. Far below the ball they fall as a power of the scale.
+The null's steps are the second line at ξ = 0, read in both directions. The stationary law of the
+kernel, discretised by the trapezoid rule (Nyström's method), gives both priors. Far below the ball
+they fall as a power of the scale.
 """
 
 import functools
@@ -20,7 +22,7 @@ import numpy as np
 from ipjax.numerics.tracing import Array, namespace
 
 _ABOVE = 8.0  # in log scale above the ball, where the null's prior is its limit σ^-d to within 1e-6
-_SQUARINGS = 11  # 2,048 transitions; the slowest chain, q = 1, settles to 1e-9 in about 300
+_SQUARINGS = 11  # 2,048 transitions; far more than the slowest chain, q = 1, needs
 
 
 class LogDensity(NamedTuple):
@@ -48,7 +50,7 @@ class LogDensity(NamedTuple):
 
 class SolvedPrior(NamedTuple):
     null_scale: LogDensity  # of log(σ √d) under the null's integral prior
-    sample_length: LogDensity  # of log r ≤ 0 for the null's training samples, which the alternative's prior mixes over
+    sample_length: LogDensity  # of log r ≤ 0 for the null's training samples
 
 
 def _log_bessel(a: float) -> Callable[[np.ndarray], np.ndarray]:
@@ -138,7 +140,8 @@ def _long_moves(
         # A small mass lies against the ball's edge, where the nodes are dense and the χ² routine is not accurate.
         largest = log_sample.max(1, keepdims=True)
         sample = _exp(log_sample - largest) * weights[near]
-        sample *= np.where(mass < 1e-3, 1 / sample.sum(1, keepdims=True), _exp(largest) / np.maximum(mass, 1e-3))
+        on_nodes = sample.sum(1, keepdims=True)
+        sample *= np.where(mass < 1e-3, 1 / on_nodes, _exp(largest) / np.maximum(mass, 1e-3))
         posterior = _exp(log_posterior) * (scale_weight * xi_weights[: len(xi), None])
         kernel[near, near] += posterior.T @ sample
     return kernel
@@ -208,5 +211,6 @@ def solved_prior(q: int, fineness: float) -> SolvedPrior:
     knots = _knots(-depth, _ABOVE, d)
     log_u = reached - knots[:, None] + math.log(d) / 2
     values, slopes = _mixture(_log_chi(d, log_u) + np.log(returned), np.exp(2 * log_u) - d)
-    slopes[0] = length_slopes[0]  # one power for both, or a very wide ball would drift toward either model
+    # One power for both, or a very wide ball would drift toward either model.
+    slopes[0] = length_slopes[0]
     return SolvedPrior(LogDensity.through(knots, values, slopes), sample_length)

@@ -1,7 +1,8 @@
 """The reduced pair, for the chain to run on. The base is projected out, and the design is the average one.
 
-A training sample is d = q + 1 normal values with variance σ². Under the base their means are 0, and under the larger
-model they are (μ, 0). The data are df such values, with means (√κ μ, 0), where κ = df / d.
+A training sample is d = q + 1 normal values with variance σ². Under the base their means are 0, and
+under the larger model they are (μ, 0). The data are df such values, with means (√κ μ, 0), where κ =
+df / d.
 """
 
 from typing import Any, NamedTuple
@@ -63,7 +64,8 @@ class ReducedModel(NormalModel):
         """Only the estimate's length matters, so it is put on the first axis."""
         log_share = Statistics.of(data).log_residual_shares[self.which]
         axis = np.arange(max(self.groups, 1)) == 0
-        means = jnp.sqrt(-self.size * jnp.expm1(log_share)) * axis if self.groups else jnp.zeros_like(data.counts)
+        length = jnp.sqrt(-self.size * jnp.expm1(log_share)) if self.groups else 0 * data.counts
+        means = length * axis
         return LeastSquares(means, jnp.broadcast_to(data.counts / self.size, axis.shape), log_share)
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:

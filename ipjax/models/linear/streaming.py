@@ -41,8 +41,9 @@ def factor(
 ) -> tuple[Factored, np.ndarray]:
     """R, and the response as Qᵀ y followed by its residual's length.
 
-    `cells` codes a grouping whose indicators both designs also hold. They are never built: every column loses its
-    groups' means, and a first column stands in for them, keeping the length of what was lost, which sets the rounding.
+    `cells` codes a grouping whose indicators both designs also hold. They are never built: every
+    column loses its groups' means, and a first column stands in for them, keeping the length of
+    what was lost, which sets the rounding.
     """
     from scipy import linalg
 
@@ -57,8 +58,10 @@ def factor(
 
     found = polynomials_in(null), polynomials_in(alternative)
     moved = [{column for polynomial in one for column in polynomial.columns[2:]} for one in found]
+    # A power that only one design could recentre is no longer the same column in both.
     index = {(name, k in moved[1]): k for k, name in enumerate(alternative.names)}
-    twins = {j: index[name, j in moved[0]] for j, name in enumerate(null.names) if (name, j in moved[0]) in index}
+    keys = [(name, j in moved[0]) for j, name in enumerate(null.names)]
+    twins = {j: index[key] for j, key in enumerate(keys) if key in index}
     has_constant = 0 in twins and null.names[0] in (CELLS, "Intercept")
     places = factoring.places_of(twins, [len(null.names), len(alternative.names)], 0)
     count = len(null.names) + len(alternative.names) - len(twins) + 1
@@ -78,7 +81,9 @@ def factor(
         means, totals = _cell_means(lambda part: block(part, offsets), parts, cells, weights)
     triangle = np.zeros((0, count - lead))
     for part in parts:
-        values = block(part, offsets) if cells is None else (block(part, offsets) - means[cells[part]])[:, 1:]
+        values = block(part, offsets)
+        if cells is not None:
+            values = (values - means[cells[part]])[:, 1:]
         stacked = np.vstack([triangle, values * np.sqrt(weights[part, None])])
         triangle = linalg.qr(stacked, overwrite_a=True, mode="r", check_finite=False)[0][: count - lead]
 
@@ -91,4 +96,5 @@ def factor(
         factoring.check_size(rows, len(place) + absorbed, role)
     triangle, noise = factoring.restored(triangle, offsets if has_constant else None, rows)
     names = null.names, alternative.names
-    return Factored(triangle[: count - 1, :-1], noise[:-1], names, places, rows, absorbed, found), triangle[:, -1]
+    factored = Factored(triangle[: count - 1, :-1], noise[:-1], names, places, rows, absorbed, found)
+    return factored, triangle[:, -1]
