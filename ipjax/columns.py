@@ -99,6 +99,14 @@ def elapsed(times: np.ndarray) -> Column:
     return Column("time", seconds / _SECONDS_IN[unit], unit + since)
 
 
+def time_from_text(coded: Coded) -> Column:
+    """Raises `numerals.Misfit` for a level that is no date."""
+    if all(numerals.is_clock_time(text) or text in numerals.MISSING_NUMBERS for text in coded.levels):
+        parts = [text.split(":") if ":" in text else [np.nan] * 3 for text in coded.levels]
+        return Column("time", coded.spread(np.array(parts, float) @ [3600, 60, 1] / 3600), "hours since midnight")
+    return elapsed(coded.spread(numerals.read_dates(coded.levels), "NaT"))
+
+
 def _called(name: str) -> str:
     return f"the column {name!r}" if name else "the sample"
 
@@ -185,7 +193,7 @@ def _interpret(given: Any, name: str, numeric: bool) -> Column:
 def kind_of_text(texts: Sequence[str]) -> str:
     """What at least half of the texts are, so that a slip in typing cannot turn numbers into labels."""
     known = [text for text in texts if text not in numerals.MISSING_NUMBERS]
-    if known and 2 * sum(map(numerals.is_date, known)) >= len(known):
+    if known and (2 * sum(map(numerals.is_date, known)) >= len(known) or all(map(numerals.is_clock_time, known))):
         return "time"
     return "numbers" if known and 2 * sum(map(numerals.is_numeral, known)) >= len(known) else "labels"
 
@@ -210,7 +218,7 @@ def _from_levels(coded: Coded, numeric: bool) -> Column | None:
     some = coded.codes[coded.codes >= 0]
     kind = "numbers" if numeric else kind_of_text([texts[code] for code in some[:: len(some) // _SAMPLE + 1]])
     if kind == "time":
-        return elapsed(coded.spread(numerals.read_dates(texts), "NaT"))
+        return time_from_text(Coded(coded.codes, texts))
     if kind == "labels" or (not numeric and is_text.all() and _are_codes(coded)):
         return None
     found = numerals.read_numbers(texts)
@@ -222,8 +230,7 @@ def _from_times(coded: Coded) -> Column:
 
     levels = coded.levels
     if all(isinstance(level, datetime.time) for level in levels):
-        hours = pd.to_timedelta([level.strftime("%H:%M:%S.%f") for level in levels]) / pd.Timedelta(hours=1)
-        return Column("time", coded.spread(hours.to_numpy()), "hours since midnight")
+        return time_from_text(Coded(coded.codes, [level.strftime("%H:%M:%S.%f") for level in levels]))
     durations = [isinstance(level, (*_DURATION_TYPES, datetime.time)) for level in levels]
     if all(durations):
         return elapsed(coded.spread(pd.to_timedelta(levels).to_numpy(), "NaT"))

@@ -139,6 +139,11 @@ def is_date(text: str) -> bool:
     return _DATE.fullmatch(text) is not None
 
 
+def is_clock_time(text: str) -> bool:
+    """Only with seconds, as 1:10 may be a ratio, or minutes and seconds."""
+    return re.fullmatch(r"(?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?", text) is not None
+
+
 def _day_comes_first(texts: Sequence[str]) -> bool:
     matches = {index: match for index, text in enumerate(texts) if (match := _DATE.fullmatch(text)) and match["first"]}
     day_first = [index for index, match in matches.items() if int(match["first"]) > 12 or match["between"] == "."]

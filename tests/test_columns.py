@@ -99,6 +99,7 @@ def test_a_date_is_time_elapsed(values):
     [
         (pd.to_timedelta([30, 180], "min"), [0.5, 3], "hours"),
         ([dt.time(6, 30), dt.time(18)], [6.5, 18], "hours since midnight"),
+        (["6:30:00", "18:00:00"], [6.5, 18], "hours since midnight"),
         (["2020-01-01 08:00", "2020-01-01 08:05"], [0, 5], "minutes since 2020-01-01 08:00"),
         (["13/01/2020", "01/02/2020"], [0, 19], "days since 2020-01-13"),
         (["01/13/2020", "02/01/2020"], [0, 19], "days since 2020-01-13"),

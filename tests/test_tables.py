@@ -158,6 +158,7 @@ def test_variants_read_like_the_clean_file(text):
         (COLUMN.replace("y", "weight (dry, kg)").replace(".", ","), {}, Y),
         (COLUMN.replace("y", "weight, dry").replace(".", ","), {"decimal": ","}, Y),
         (COLUMN.replace("8.1", "8.1  # checked twice"), {}, Y),
+        (COLUMN + "Mean,2.783\nSD,5.26\n", {}, Y),
         (COLUMN + "Source: Darwin (1876)\n", {}, Y),
         (COLUMN + "16.7\n", {"last_line": 7}, Y),
         (COLUMN + "16.7\n", {"last_line": 8}, [*Y, 16.7]),
@@ -168,6 +169,7 @@ def test_variants_read_like_the_clean_file(text):
         ("day,g,y\n2024-01-01,Good,1\n2024-01-02,Poor,3\n2024-01-03,Average,2\n", {}, [1, 3, 2]),
         ("land,y\na,2024\nb,3\nc,7\n", {}, [2024, 3, 7]),
         ("Trial 2, 2024\n\nname y g\nEve 3 a\nDan 5 b\n", {}, [3, 5]),
+        ("g,y\nScreen,1\nScreen,2\nPrinted on paper,4\nPrinted on paper,6\n", {}, [1, 2, 4, 6]),
         (NAMED + "Max,3.1\n", {}, [*Y, 3.1]),
         ("g,y\nPartial,1\nPartial,2\nTotal,3\nTotal,5\n", {}, [1, 2, 3, 5]),
         ("g,y\nGood,1\nPoor,3\nAverage,2\nGood,4\nAverage,5\n", {}, [1, 3, 2, 4, 5]),
@@ -205,6 +207,7 @@ def test_only_numeric_column(text, options, expected):
         ("g,y\na,1\nb,2\nTotal,4\n", "y", "line 4.*summary.*--last-line 3"),
         ("g,y\na,1\nb,7\nMax,7\n", "y", "line 4.*summary"),
         ("g,y\nPoor,5\nGood,2\nGood,2\nAverage,3\n", "y", "line 5.*summary"),
+        (NAMED + "Mean,2.783\nCI low,-2.7\n", "y", "line 9.*summary"),
         (COLUMN + "16.7\n", None, "line 8.*summary"),
         (COLUMN + "2.783\n", None, "line 8.*summary"),
         (NUMBERED + "\n,3.1\n", "y", "line 9.*summary"),
@@ -287,6 +290,7 @@ def test_workbook_errors_are_not_taken_for_missing_values(tmp_path):
         ",16.7\n",
         ",\n,2.8\n,5.3\n",
         "\nn,6\nMin,-6.7\nMax,8.1\nMedian,3.6\n",
+        "Exported on 3 May, 8.1\n",
         "Mittelwert,2.78\n",
         "\nYhteensä,16.7\n",
         "Std. Dev.,5.26\n",
@@ -305,6 +309,7 @@ def test_closing_rows_are_left_out_and_named(table, closing, marks):
     [
         COLUMN + "\n16.7\n",
         COLUMN + "\n2.783\n",
+        NUMBERED + "Mean,2.783\nCI low,-2.7\nCI high,8.3\n",
         NAMED.replace("y\n", "y\nTotal,16.7\n"),
         "g,y\na,4.9\na,-6.7\na,8.1\na total,6.3\nb,1.6\nb,6.5\nb,2.3\nb total,10.4\nGrand total,16.7\n",
         "g,y\na,4.9\na,-6.7\na,8.1\nMean,2.1\n\nb,1.6\nb,6.5\nb,2.3\nMean,3.47\n",
@@ -381,6 +386,18 @@ def test_formulas_that_were_never_calculated_are_refused(tmp_path, stored, setti
     assert_array_equal(table.numbers("x"), [1, 2, 4])
     with pytest.raises(ValueError, match="line 3, column 'y' is a formula with no stored value"):
         table.numbers("y")
+
+
+def test_an_ods_file(tmp_path):
+    cells = "".join(
+        f'<table:table-row><table:table-cell office:value-type="float" office:value="{value}"/></table:table-row>'
+        for value in Y
+    )
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<a><table:table table:name="data">{cells}</table:table></a>')
+    assert_array_equal(read_table(str(tmp_path / "book.ods")).numbers(), Y)
 
 
 def test_a_workbooks_cues_find_the_header_and_the_sheet(tmp_path):

@@ -1,8 +1,8 @@
 """Read tables as people save them, and refuse to guess where a file is ambiguous.
 
-`delimited` and `workbooks` turn a file into rows of text. `headers` and `closing` find the observations among those
-rows, and `text_columns` converts the columns that are asked for. Readers that infer the header and the types
-themselves can drop a table's first rows without a word, so pandas reads only the middle of a long file (`bulk`) and
+`delimited` and `workbooks` turn a file into rows of text. `headers`, `notes` and `summaries` set aside those that are
+not observations, and `text_columns` converts the columns that are asked for. Readers that infer the header and types
+can drop a table's first rows without a word, so pandas reads only the middle of a long file (`bulk`) and
 formats that store their types (`frames`).
 """
 

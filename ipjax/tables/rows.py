@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ipjax.numerals import MISSING_NUMBERS, is_numeral
 
 HEADER_HINT = "give the line of the column names with --header-line N (0 if there is none)"
+NOT_CALCULATED = "=?"  # stands for a workbook's formula with no stored value
 SAMPLE_ROWS = 200  # enough to see what a table's rows and columns are like
 
 
@@ -51,8 +52,8 @@ def is_text(cell: str) -> bool:
 
 
 def looks_numeric(cell: str) -> bool:
-    """A number, or a spoiled one such as "4 kg" or "<0.1"."""
-    return is_numeral(cell) or re.match(r"\W*\d", cell) is not None
+    """A number, or a spoiled one such as "4 kg", "<0.1" or a formula that was never calculated."""
+    return is_numeral(cell) or cell == NOT_CALCULATED or re.match(r"\W*\d", cell) is not None
 
 
 def numeric_positions(rows: Sequence[Row]) -> list[int]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ipjax import columns
-from ipjax.numerals import is_date, is_numeral
+from ipjax.numerals import is_clock_time, is_date, is_numeral
 from ipjax.tables.rows import HEADER_HINT, fold, looks_numeric
 
 _INDEX_NAME = re.compile(r"(?:.*[ _.])?(?:id|no|nr|index|row|obs|case|subject|participant|year)\.?|#", re.IGNORECASE)
@@ -23,7 +23,7 @@ class FileColumn(columns.Unread):
 
     def may_be_numbers(self) -> bool:
         """One number is enough: a typo in the measurements must not hand the analysis to another column."""
-        cells = [cell for cell in self.sample() if not is_date(cell)]
+        cells = [cell for cell in self.sample() if not is_date(cell) and not is_clock_time(cell)]
         return any(map(is_numeral, cells)) or 2 * sum(map(looks_numeric, cells)) > len(cells)
 
     def counts_rows(self) -> bool:

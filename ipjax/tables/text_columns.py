@@ -14,11 +14,12 @@ from ipjax import columns, numerals
 from ipjax.announcements import warn
 from ipjax.levels import Coded, factorize, lookalikes
 from ipjax.numerals import MISSING_LABELS, MISSING_NUMBERS, Misfit, is_numeral
-from ipjax.tables import closing, headers
-from ipjax.tables.rows import HEADER_HINT, SAMPLE_ROWS, Reading, Row, numeric_positions, require_width
+from ipjax.tables import headers, notes
+from ipjax.tables.body import Body
+from ipjax.tables.rows import HEADER_HINT, NOT_CALCULATED, SAMPLE_ROWS, Reading, Row, numeric_positions, require_width
 from ipjax.tables.sheet import Sheet
+from ipjax.tables.summaries import find_summaries
 from ipjax.tables.table import FileColumn, Table
-from ipjax.tables.workbooks import NOT_CALCULATED
 
 
 def table_of(sheet: Sheet, reading: Reading) -> Table:
@@ -42,7 +43,7 @@ def table_of(sheet: Sheet, reading: Reading) -> Table:
         sheet.middle.tidy(header, keeps)
     style = _Style(sheet, reading.decimal, rows[:SAMPLE_ROWS], numeric)
     if reading.last_line is None:
-        rows = _without_closing(closing.Body(rows, header, numeric, style.known_values), sheet)
+        rows = _without_closing(Body(rows, header, numeric, style.known_values), sheet)
     if not rows:
         raise ValueError(f"{reading.origin} has column names but no data")
     for row in rows:
@@ -63,14 +64,14 @@ def _entries(rows: list[Row], header: Row, numeric: list[int]) -> Callable[[Row]
         if first.startswith("#") and not re.fullmatch(r"#N/A|#[A-Z/0]+[!?]|#+", first):
             hides = first[1:] in firsts or (0 in numeric and ordinary)
             return not hides and any(is_numeral(cell) or cell in MISSING_NUMBERS - {""} for cell in row.cells[1:])
-        return not closing.is_marked_note(row) and (row.cells != header.cells or all(map(is_numeral, row.cells)))
+        return not notes.is_marked_note(row) and (row.cells != header.cells or all(map(is_numeral, row.cells)))
 
     return is_entry
 
 
-def _without_closing(body: closing.Body, sheet: Sheet) -> list[Row]:
-    kept = closing.without_notes(body)
-    summaries = closing.summaries(dataclasses.replace(body, rows=kept), sheet.totals)
+def _without_closing(body: Body, sheet: Sheet) -> list[Row]:
+    kept = notes.without_notes(body)
+    summaries = find_summaries(dataclasses.replace(body, rows=kept), sheet.totals)
     if sheet.middle is not None:
         for label in {cell for row in summaries for cell in row.cells if cell[:1].isalpha()}:
             if label.encode() in sheet.middle.content:
@@ -243,4 +244,4 @@ class _TextColumn(FileColumn):
         if kind == "numbers":
             return self._numbers()
         with self._naming_the_line():
-            return columns.elapsed(self._texts.spread(numerals.read_dates(self._texts.levels), "NaT"))
+            return columns.time_from_text(self._texts)

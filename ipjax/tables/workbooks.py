@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from ipjax.numerals import decimal_marks
-from ipjax.tables.rows import SAMPLE_ROWS, Reading, Row, fold
+from ipjax.tables.rows import NOT_CALCULATED, SAMPLE_ROWS, Reading, Row, fold
 from ipjax.tables.sheet import Sheet
 
 _SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip archives, and Microsoft's older container
 _AGGREGATE = r"\b(?:SUM|SUBTOTAL|AVERAGE|MEDIAN|STDEV|VAR|COUNT|MIN|MAX)[A-Z.]*\((?:\d+,)?"
-NOT_CALCULATED = "=(a formula with no stored value)"
 
 
 class _Formula(NamedTuple):
@@ -51,7 +50,7 @@ def read(content: bytes, name: str | None, reading: Reading) -> Sheet:
     # Libraries that write formulas store no result, or 0 for each with a request to calculate on opening.
     placeholders = all(formula.stored in (None, "0") for formula in formulas) and _asks_to_calculate(content)
     changes = {(one.line - 1, one.position): NOT_CALCULATED for one in formulas if placeholders or one.stored is None}
-    for (top, left), (bottom, _) in chosen.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in _merged_ranges(chosen):
         if top < min(bottom, len(grid)) and left < len(grid[top]) and grid[top][left] != "":
             changes |= {(row, left): grid[top][left] for row in range(top + 1, min(bottom + 1, len(grid)))}
             sheet.merged[left] = max(sheet.merged.get(left, 0), top + 2)
@@ -81,6 +80,15 @@ def _sheet(workbook: Any, name: str) -> Any:
         return workbook.get_sheet_by_name(name, load_merged_cells=True)
     except MergedCellsNotSupported:  # in ods files
         return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _merged_ranges(sheet: Any) -> list[Any]:
+    from python_calamine import MergedCellsNotLoaded, MergedCellsNotSupported
+
+    try:
+        return sheet.merged_cell_ranges or []
+    except (MergedCellsNotLoaded, MergedCellsNotSupported):
+        return []
 
 
 def _choose(workbook: Any, name: str | None, reading: Reading) -> Any:
