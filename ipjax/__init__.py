@@ -1,6 +1,6 @@
 """Objective Bayesian model comparison with integral priors."""
 
-from ipjax import comparators, families, plots, problems, sensitivity
+from ipjax import chain, comparators, families, plots, problems, sensitivity
 from ipjax.checking import ModelError, check_model
 from ipjax.constraints import Ball, Box, Region, SpreadBox, Unconstrained
 from ipjax.core.constraint import Constraint
@@ -48,6 +48,7 @@ __all__ = [
     "anova",
     "bayes_factor",
     "cauchy_test",
+    "chain",
     "check_model",
     "comparators",
     "compare_families",

@@ -40,9 +40,7 @@ def warn_outside(spread: Spread, constraint: Constraint) -> None:
 
 def warn_short(short: Array, se: Array, target: float) -> None:
     if short.any():
-        cause = (
-            "the rest is error of quadrature, grids, rounding or a pool of designs, which more simulation cannot reduce"
-        )
+        cause = "the rest is error of quadrature, grids or rounding, which more simulation cannot reduce"
         warn(
             f"target_se={target:g} was not reached, only {np.max(se, where=short, initial=0):.2g}: {cause}",
             UnreliableWarning,

@@ -1,12 +1,15 @@
 """Data as users give them, checked and reduced in float64."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ipjax.numerics.modules import Module
-from ipjax.numerics.tracing import Array, PyTree, as_finite, as_real, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, as_real, is_traced, namespace
 
 MOST_OBSERVATIONS = 10**12
 _NEGLIGIBLE = 1e-12  # of the spread: it moves no t statistic of 1e12 values by more than 1e-6
@@ -14,25 +17,40 @@ _ROUNDING = 2 * np.finfo(float).eps
 
 
 class Summary(Module):
-    """A sample's size, mean and standard deviation (with n - 1). Arrays are a batch of samples."""
+    """A sample by its sufficient statistics. Arrays are a batch of samples.
+
+    Args:
+        n: the number of observations.
+        mean: their mean.
+        sd: their standard deviation, with n - 1. Some problems need none.
+
+    >>> print(ipjax.ttest(ipjax.Summary(n=15, mean=20.9, sd=37.7)).n)
+    15.0
+    """
 
     n: Array
     mean: Array
-    sd: Array | None
+    sd: Array  # or None
 
     def __init__(self, n: Any, mean: Any, sd: Any = None) -> None:
-        self.n = as_finite(n, "n", positive=True)
-        self.mean = as_finite(mean, "the mean")
-        if sd is not None and not is_traced(n, sd):  # libraries give NaN as the sd of a single value
-            sd = as_real(sd, "sd")
-            sd = np.where(self.n == 1, 0, sd) if np.any(self.n == 1) else sd
-        self.sd = None if sd is None else as_finite(sd, "sd")
-        if not is_traced(self.n) and np.any((self.n % 1 != 0) | (self.n > MOST_OBSERVATIONS)):
-            raise ValueError(f"n must be a whole number, and at most {MOST_OBSERVATIONS:.0e}")
-        if self.sd is not None and not is_traced(self.sd) and np.any(self.sd < 0):
-            raise ValueError("sd must not be negative")
-        shapes = np.shape(self.n), np.shape(self.mean), np.shape(self.sd) if self.sd is not None else ()
-        batch_shape(n=shapes[0], mean=shapes[1], sd=shapes[2])
+        self.n, self.mean = as_real(n, "n"), as_real(mean, "the mean")
+        sd = None if sd is None else as_real(sd, "sd")
+        shape = batch_shape(n=np.shape(self.n), mean=np.shape(self.mean), sd=np.shape(sd))
+        if sd is not None and not is_traced(self.n, sd) and np.any(self.n == 1):
+            sd = np.where(self.n == 1, 0, sd)[()]  # libraries give NaN as the sd of a single value
+        self.sd = sd
+        if not shape:
+            self.check()
+
+    def check(self) -> None:
+        """A batch is checked where it is used, so that a faulty row spoils only itself."""
+        xp, n = namespace(self), self.n
+        whole = (n >= 1) & (n <= float(MOST_OBSERVATIONS)) & (xp.floor(n) == n)
+        refuse(~whole, f"n must be positive, a whole number, and at most {MOST_OBSERVATIONS:.0e}")
+        refuse(~xp.isfinite(self.mean), "the mean must be finite")
+        if self.sd is not None:
+            refuse(~xp.isfinite(self.sd), "sd must be finite")
+            refuse(self.sd < 0, "sd must not be negative")
 
 
 class Spread(NamedTuple):
@@ -81,10 +99,11 @@ def as_values(data: Any) -> Array:
         raise ValueError("the data must be an array of observations, not a single number")
     if values.shape[-1] == 0:
         raise ValueError("the data are empty: there are no observations")
-    if not is_traced(values) and not np.isfinite(values).all():
-        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-        kind = "missing values (NaN)" if np.isnan(values[index]) else "infinite values"
-        raise ValueError(f"the data hold {kind}, the first at index {index if len(index) > 1 else index[0]}")
+    if is_traced(values) or not np.isfinite(values).all():
+        xp = namespace(values)
+        for kind, found in ("missing values (NaN)", xp.isnan(values)), ("infinite values", xp.isinf(values)):
+            where = f", the first at index {found.argmax()}" if xp is np and values.ndim == 1 else ""
+            refuse(found.any(-1), f"the data hold {kind}{where}")
     return values
 
 
@@ -102,6 +121,8 @@ def spread_of(data: Any, *, needs_sd: bool = True) -> Spread:
     if isinstance(data, Spread):
         return data
     if isinstance(data, Summary):
+        if is_traced(data) or any(map(np.ndim, jax.tree.leaves(data))):
+            data.check()
         if data.sd is None and needs_sd and (is_traced(data.n) or np.any(data.n > 1)):
             raise ValueError("this problem needs the standard deviation: give Summary(n, mean, sd)")
         sd = 0.0 if data.sd is None else data.sd
@@ -118,6 +139,7 @@ def spread_of(data: Any, *, needs_sd: bool = True) -> Spread:
 
 def as_summary(data: Any) -> Summary:
     if isinstance(data, Summary):
+        data.check()
         return data
     spread = spread_of(data)
     return Summary(spread.n, spread.mean, spread.rms * np.sqrt(spread.n / max(spread.n - 1, 1)))
@@ -128,6 +150,10 @@ def stack_groups(groups: list[Spread]) -> Spread:
     xp = namespace(groups)
     shapes = {f"group {i}": np.broadcast_shapes(*map(np.shape, group)) for i, group in enumerate(groups)}
     shape = batch_shape(**shapes)
+    if len(groups) == 1:  # views, since a batch may be huge
+        return Spread(
+            *(xp.broadcast_to(field, shape)[..., None] if shape else xp.asarray([field]) for field in groups[0])
+        )
     if not shape:
         return Spread(*(xp.asarray(field) for field in zip(*groups, strict=True)))
     return Spread(*(xp.stack([xp.broadcast_to(v, shape) for v in field], -1) for field in zip(*groups, strict=True)))
@@ -142,21 +168,68 @@ def pool(groups: Spread) -> tuple[Spread, Array]:
     mean = groups.mean[..., 0] + (shares * groups.mean_from(groups.mean[..., :1])).sum(-1)
     within, between = root_mean_square(groups.rms, shares), root_mean_square(groups.mean_from(mean[..., None]), shares)
     rms = namespace(groups).hypot(within, between)
-    return Spread(n, mean, rms, groups.lowest.min(-1), groups.highest.max(-1)), within
+    remainder = _unless_negligible((shares * groups.mean_from(mean[..., None])).sum(-1), within)
+    return Spread(n, mean, rms, groups.lowest.min(-1), groups.highest.max(-1), remainder), within
+
+
+class Faults:
+    """Why some rows of a batch have no answer. One row's fault must not cost the others theirs."""
+
+    def __init__(self) -> None:
+        self.masks: dict[str, Array] = {}
+
+    @property
+    def messages(self) -> tuple[str, ...]:
+        return tuple(self.masks)
+
+    def note(self, faulty: Array, message: str) -> None:
+        self.masks[message] = self.masks.get(message, False) | faulty
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Here `refuse` notes a fault instead of raising, unless it is known to be every row's."""
+        token = _COLLECTING.set(self)
+        try:
+            yield
+        finally:
+            _COLLECTING.reset(token)
+
+    @contextlib.contextmanager
+    def part(self, shape: tuple[int, ...], index: tuple) -> Iterator["Faults"]:
+        """Those of a slice of the batch. What is noted there is noted here too."""
+        own = Faults()
+        own.masks = {message: np.broadcast_to(mask, shape)[index] for message, mask in self.masks.items()}
+        yield own
+        for message, mask in own.masks.items():
+            whole = np.zeros(shape, bool)
+            whole[index] = mask
+            self.note(whole, message)
+
+    def codes(self, shape: tuple[int, ...]) -> Array:
+        """For each row, the place of its first fault among the `messages`, counted from 1; 0 for none."""
+        codes = np.zeros(shape, np.int8)
+        for code, mask in reversed(list(enumerate(self.masks.values(), 1))):
+            codes = namespace(mask, codes).where(mask, np.int8(code), codes)
+        return codes[()]
+
+    def voided(self, values: PyTree, codes: Array) -> PyTree:
+        """NaN in the faulty rows."""
+        if not self.masks:
+            return values
+        return jax.tree.map(lambda leaf: namespace(leaf, codes).where(codes > 0, np.nan, leaf)[()], values)
+
+
+_COLLECTING: contextvars.ContextVar[Faults | None] = contextvars.ContextVar("faults", default=None)
 
 
 def refuse(faulty: Array, message: str) -> None:
-    """Raise if any concrete data set is faulty. Traced ones must come back as NaN: see `spoiled`."""
-    if not is_traced(faulty) and np.any(faulty):
+    """Raise for faulty data or, where `Faults` are being collected, spoil only the faulty rows."""
+    faults, traced = _COLLECTING.get(), is_traced(faulty)
+    if faults is not None and (traced or (np.ndim(faulty) and np.any(faulty))):
+        faults.note(faulty, message)
+    elif not traced and np.any(faulty):
         where = f" (data set {tuple(np.argwhere(faulty)[0].tolist())} of the batch)" if np.ndim(faulty) else ""
         raise ValueError(message + where)
-
-
-def spoiled(values: PyTree, faulty: Array) -> PyTree:
-    """NaN in the data sets that a trace could not `refuse`. Each leaf is one axis longer than `faulty`."""
-    if not is_traced(faulty):
-        return values
-    return jax.tree.map(lambda leaf: jax.numpy.where(faulty[..., None], np.nan, leaf), values)
 
 
 def is_constant(rms: Array, magnitude: Array) -> Array:

@@ -1,9 +1,8 @@
-"""The one pipeline: standardise, simulate, compress, evaluate."""
+"""`bayes_factor`: check the arguments, choose the estimator, run the batch, and judge the result."""
 
 import contextlib
 import dataclasses
 import math
-import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,22 +15,21 @@ from ipjax.announcements import announce, warn_outside, warn_short
 from ipjax.core.constraint import Constraint
 from ipjax.core.problem import Problem, SolvedProblem, as_problem
 from ipjax.core.values import Observed
-from ipjax.data import Summary
-from ipjax.estimators import transfer
+from ipjax.data import Faults
+from ipjax.estimators import choice
+from ipjax.estimators.base import Estimator
 from ipjax.estimators.diagnostics import Estimate, Outcome
-from ipjax.estimators.method import CHAINLESS, Estimator, Method
+from ipjax.estimators.goal import SLOPE_FACTOR, Goal
 from ipjax.estimators.row import Direction
-from ipjax.numerics import tracing
-from ipjax.numerics.packing import pack
-from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace
+from ipjax.numerics.derivatives import forward_mode
+from ipjax.numerics.tracing import Array, PyTree, concretely, is_traced, namespace, standard_settings, x64_enabled
 from ipjax.options import Options, key_data
 from ipjax.progress import Progress
 from ipjax.results import Result
-from ipjax.run import budget, limits, surrogate, traced
-from ipjax.run import job as jobs
-from ipjax.run.checkpoints import Checkpoints
-from ipjax.run.groups import Rows, Run
-from ipjax.run.simulation import Store
+from ipjax.run import adaptive, budget, limits, slices, traced
+from ipjax.run.checkpoints import Checkpoints, is_redescribed
+from ipjax.run.job import Inputs, Job, Rows, kernel_in, standardise
+from ipjax.run.simulation import Store, digest, stored_signature
 
 # Under the default box one standardised prior serves every t-test, so recent ones are kept. A stage depends only on
 # its name, so what was called before never changes an answer.
@@ -44,9 +42,9 @@ class Request(NamedTuple):
     constraint: Constraint | None
     options: Options
     direction: Direction | None = None
-    store: Store | None = None
+    store: Store | None = None  # of an `IntegralPriors`, whose settled chains are then used
     least_steps: int = 0
-    prior: PyTree = None  # a table with its diagnostics, for a traced call to use in place of a chain
+    stored: PyTree = None  # its table and effort, for a traced call
 
 
 class Task(NamedTuple):
@@ -54,69 +52,78 @@ class Task(NamedTuple):
 
     request: Request
     observed: Observed
-    constraint: Constraint
+    inputs: Inputs
     estimator: Estimator
-    goal: budget.Goal
-    key: Array
+    goal: Goal
+    faults: Faults
 
     @staticmethod
     def of(request: Request) -> "Task":
-        problem, options = as_problem(request.problem), request.options
-        goal, key = options.goal()._replace(least_steps=request.least_steps), key_data(options.key)
-        observed = problem.observe(request.data)
-        constraint = problem.complete(request.constraint, observed)
-        constraint.check(problem.pair.null.size)
-        request = request._replace(problem=problem.as_of_now(observed))
-        return Task(request, observed, constraint, options.estimator_for(problem, constraint, observed), goal, key)
-
-    @property
-    def traced(self) -> bool:
-        return is_traced(self.request.problem, self.observed, self.constraint, self.key)
+        problem, options, faults = as_problem(request.problem), request.options, Faults()
+        goal, keys = options.goal()._replace(least_steps=request.least_steps), key_data(options.key, batch=True)
+        with faults.collecting():
+            observed = problem.observe(request.data)
+            constraint = problem.complete(request.constraint, observed)
+        inputs = Inputs.of(problem.as_of_now(observed), observed, constraint, keys)
+        if not is_traced(inputs):
+            constraint.check(problem.pair.null.size)
+        return Task(
+            request, observed, inputs, choice.choose(problem, constraint, options.estimator, goal), goal, faults
+        )
 
     @property
     def remedy(self) -> str | None:
-        return None if self.estimator == "exact" else self.request.problem.remedy(self.constraint)
+        if isinstance(self.estimator, choice.Exact | choice.Solved):
+            return None
+        return self.inputs.problem.remedy(self.inputs.constraint)
 
-    def underivable(self) -> str | None:
-        cause = None if self.estimator in CHAINLESS else self.request.problem.jumps(self.constraint, self.observed)
-        return cause and f"this estimate cannot be differentiated: {cause}"
+    def check_derivative(self, order: int, in_center: bool, only_data_move: bool = False) -> None:
+        """Refuse a derivative that would be wrong. `only_data_move` says that it is in b, and rescaling applies."""
+        problem, constraint, estimator = self.inputs.problem, self.inputs.constraint, self.estimator
+        if estimator.simulates and (cause := problem.jumps(constraint, self.observed, in_center)):
+            raise ValueError(f"this estimate cannot be differentiated: {cause}")
+        if order > 1 and not (order == 2 and only_data_move and estimator.twice_differentiable):
+            raise ValueError(
+                "second derivatives are available only in b, and only where the chain itself does not change with b, "
+                "as in a set centred on the null; elsewhere the estimate has kinks, so take differences of first ones"
+            )
 
-    @property
-    def method(self) -> Method:
-        return budget.method_for(self.estimator, self.request.problem.pair, self.goal)
+    def job(self, inputs: Inputs) -> Job:
+        tolerance = 1e-6 if isinstance(self.estimator, choice.Exact) else self.goal.se / 10
+        return standardise(inputs, self.estimator, tolerance)
 
-    @property
-    def approximation(self) -> float:
-        """The error of tables and numerical samplers, which no replicate shows."""
-        return math.hypot(self.method.table_error, self.request.problem.pair.sampler_error)
-
-    def job(self) -> jobs.Job:
-        tolerance = 1e-6 if self.estimator == "exact" else self.goal.se / 10  # for the default marginals' quadrature
-        return jobs.standardise(self.request.problem, self.observed, self.constraint, self.estimator, tolerance)
+    def refined(self, job: Job) -> tuple[Estimator, Estimator | None]:
+        """See `choice.with_solved_table`. Fixed work means plain chains, and stored priors hold chains too."""
+        if self.goal.steps is not None or self.request.store is not None:
+            return self.estimator, None
+        return choice.with_solved_table(self.estimator, job.kernels, job.shortfalls())
 
     @contextlib.contextmanager
-    def running(self, job: jobs.Job) -> Iterator[tuple[Run, Rows]]:
-        """For a concrete call: the precision that it needs, its progress bar and its checkpoint."""
-        request, room = self.request, self.goal.se**2 - self.request.problem.pair.sampler_error**2
-        goal = self.goal._replace(se=max(room**0.5, self.goal.se / 2)) if 0 < room < self.goal.se**2 else self.goal
-        limits.check_width(job)
-        method, depths = self.method, np.zeros(len(job.data_set))
-        if self.estimator == "two-sided" and goal.steps is None:
-            depths = transfer.depth_for(job.shortfalls())
-            if request.store is None:  # an `IntegralPriors` holds settled chains, from which it also gives draws
-                method = transfer.method_for(method, job.kernels, depths.max())
-            depths = depths if method.solved else job.depths()
-        rows = Rows(*pack(job.rows), *pack(job.kernels), depths, job.bulk, job.data_set)
-        x64 = tracing.x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
+    def running(self, job: Job) -> Iterator[tuple[adaptive.Run, Rows]]:
+        """For an untraced call: the precision that it needs, its progress bar and its checkpoint."""
+        request, goal, rows = self.request, self.goal, job.packed()
+        room = goal.se**2 - request.problem.pair.sampler_error**2
+        goal = goal._replace(se=max(room**0.5, goal.se / 2)) if 0 < room < goal.se**2 else goal
+        x64 = x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
-            run = Run(
-                method, goal, self.key, request.direction, self.remedy is None, request.store or _RECENT, progress
+            allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
+            run = adaptive.Run(
+                self.refined(job)[0], goal, request.direction, not self.remedy, store, progress, allowance
             )
             if request.options.checkpoint is not None:
-                run = checkpointed(
-                    run, request.options.checkpoint, (rows.layout.signature, rows.matrix, rows.kernels, rows.bulk)
-                )
-            yield run, rows
+                subject = digest(stored_signature(rows.layout), rows.matrix, rows.kernels, rows.arrays)
+                redescribed = is_redescribed(request.problem, self.observed)
+                store = Checkpoints(request.options.checkpoint, run, rows.keys, subject, redescribed)
+            yield dataclasses.replace(run, store=store), rows
+
+    def completed(self, job: Job, outcome: Outcome) -> Outcome:
+        """Add the large term to the simulated correction, and the errors that no replicate shows."""
+        approximation = math.hypot(self.estimator.error, self.inputs.problem.pair.sampler_error)
+        value, deviations, error = outcome.log_ratio.widened(approximation)
+        log_bf10 = Estimate(job.log_default_bf + value, deviations, namespace(error, job.error).hypot(error, job.error))
+        return outcome._replace(
+            log_ratio=log_bf10, slope=outcome.slope and outcome.slope.widened(SLOPE_FACTOR * approximation)
+        )
 
 
 def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any) -> Result:
@@ -126,113 +133,112 @@ def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = No
         problem: from `ipjax.problems`.
         data: observations along the last axis or a `Summary`; for groups, a list of these. Other axes are a batch.
         constraint: the set of training samples; by default, the problem's own. Its batch broadcasts with the data's.
-        key: a JAX key or an integer seed. The default is fixed, so the same call gives the same answer.
+        key: a JAX key, a batch of them, or an integer seed. The default is fixed, so a call can be repeated.
         target_se: a standard error of log BF10 that must be reached. By default, 0.002 within a few seconds.
         chains, steps: fix the work instead, with plain chains. The first quarter of the steps is burn-in.
         estimator: "auto", "two-sided", "bridge", "rao-blackwell", or the papers' "ergodic".
         progress: show a bar. By default, one appears in a terminal or a notebook after two seconds.
         checkpoint: a folder in which the run saves its state, and from which it resumes.
 
-    Under `jit`, `vmap` and `grad` the work is fixed in advance, and nothing warns: read `reliable`.
+    Returns:
+        A `Result` with the batch's shape. A row that a single call would refuse is NaN and unreliable. Under `jit`,
+        `vmap` and `grad` the work is fixed in advance, and nothing warns: read `reliable`.
+
+    >>> y = [49, -67, 8, 16, 6, 23, 28, 41, 14, 29, 56, 24, 75, 60, -48]
+    >>> print(f"{ipjax.bayes_factor(ipjax.problems.normal_mean(0.0), y).bf10:.1f}")
+    1.3
     """
     return announce(solve(Request(problem, data, constraint, Options.of(keywords)))[0])
 
 
-def checkpointed(run: Run, folder: str | os.PathLike, subject: PyTree) -> Run:
-    return dataclasses.replace(run, store=Checkpoints(folder, run, subject))
-
-
 def solve(request: Request) -> tuple[Result, Estimate | None]:
     """The result, and the derivative if one is asked for."""
-    task = Task.of(request)
-    if request.direction is not None and (fault := task.underivable()):
-        raise ValueError(fault)
-    if task.estimator == "solved":
-        outcome = _solved(task)
-    else:
-        outcome = _solve_traced(task) if task.traced else _solve_concrete(task)
-    (log_bf10, deviations, _), se, checks = outcome.log_ratio, outcome.log_ratio.se, outcome.diagnostics
-    xp = namespace(log_bf10)
-    reliable = xp.isfinite(log_bf10) & (se <= quality.LARGEST_SE) & checks.settled & checks.well_weighted
-    reliable, n = reliable & (task.remedy is None), xp.broadcast_to(task.observed.spread.n, log_bf10.shape)[()]
-    if task.goal.insist and not task.traced:
+    with standard_settings(), np.errstate(all="ignore"):
+        task = Task.of(request)
+        in_trace, shape = is_traced(task.inputs), task.inputs.shape
+        if request.direction is not None:
+            task.check_derivative(1, in_center=request.direction == "center")
+        if isinstance(task.estimator, choice.Solved):
+            outcome = _solved(task)
+        else:
+            outcome = _traced(task) if in_trace else _untraced(task)
+
+        fault, checks = task.faults.codes(shape), outcome.diagnostics
+        log_bf10, se = task.faults.voided((outcome.log_ratio.value, outcome.log_ratio.se), fault)
+        slope = outcome.slope and outcome.slope._replace(value=task.faults.voided(outcome.slope.value, fault))
+        xp = namespace(log_bf10)
+        reliable = xp.isfinite(log_bf10) & (se <= quality.LARGEST_SE) & checks.settled & checks.well_weighted
+        reliable, n = reliable & (task.remedy is None), xp.broadcast_to(task.observed.spread.n, shape)[()]
+    if task.goal.insist and not in_trace:
         warn_short(reliable & (se > task.goal.se), se, task.goal.se)
-    fields = log_bf10, se, reliable, checks, outcome.effort, deviations, n, task.constraint, task.key
-    return Result(*fields, task.estimator, request.problem.describe(), task.remedy), outcome.slope
+    numbers = log_bf10, se, reliable, fault, checks, outcome.effort, outcome.log_ratio.deviations, n
+    words = task.estimator.name, request.problem.describe(), task.remedy, task.faults.messages
+    return Result(*numbers, task.inputs.constraint, task.inputs.keys, *words), slope
 
 
 def _solved(task: Task) -> Outcome:
-    problem, direction = task.request.problem, task.request.direction
+    problem, direction, shape = task.inputs.problem, task.request.direction, task.inputs.shape
     assert isinstance(problem, SolvedProblem)
     if direction not in (None, "b"):
         raise ValueError(f"this problem has no derivative in the {direction}")
-    found = problem.solve(task.observed, task.constraint, task.goal.se, slope=direction is not None)
-    zero = namespace(found).zeros_like(found.log_bf10)[()]
-    checks = quality.Diagnostics(zero + 1, zero, zero + np.inf, zero, zero + np.inf, zero)
-    slope = None if direction is None else Estimate(found.slope, zero[..., None], found.slope_error)
-    return Outcome(Estimate(found.log_bf10, zero[..., None], found.error), slope, checks, quality.Effort(*[zero] * 4))
+    with task.faults.collecting():
+        found = problem.solve(task.observed, task.inputs.constraint, task.goal.se, slope=direction is not None)
+    found = jax.tree.map(lambda leaf: namespace(leaf).broadcast_to(leaf, shape)[()], found)
+    return Outcome.exact(shape, found.log_bf10, found.error, found.slope, found.slope_error)
 
 
-def _completed(job: jobs.Job, outcome: Outcome | None, approximation: float) -> Outcome:
-    """Add the large term to the simulated correction, if there is one, and restore the batch's shape."""
-    xp = namespace(job.log_default_bf, job.error, outcome)
-    if outcome is None:
-        zero = np.zeros(len(job.data_set))
-        checks = quality.Diagnostics(zero + 1, zero, zero + np.inf, zero, zero + np.inf, zero)
-        outcome = Outcome(Estimate(zero, zero[:, None], zero), None, checks, quality.Effort(zero, zero, zero, zero))
-    value, deviations, error = outcome.log_ratio.widened(approximation)
-    log_bf10 = Estimate(job.log_default_bf + value, deviations, xp.hypot(error, job.error))
-    slope = outcome.slope and outcome.slope.widened(budget.SLOPE_FACTOR * approximation)
-    outcome = outcome._replace(log_ratio=log_bf10, slope=slope)
-    return jax.tree.map(lambda leaf: leaf.reshape(job.shape + leaf.shape[1:])[()], outcome)
+def _in_shape(outcome: Outcome, shape: tuple[int, ...]) -> Outcome:
+    return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[1:])[()], outcome)
 
 
-def _solve_concrete(task: Task) -> Outcome:
-    if task.request.constraint is not None:
-        warn_outside(task.observed.spread, task.constraint)
-    with jax.core.eval_context():  # a concrete call is computed now, even inside the caller's trace
-        job = task.job()
-        if task.estimator == "exact":
-            return _completed(job, None, 0.0)
+def _untraced(task: Task) -> Outcome:
+    def estimate(inputs: Inputs, faults: Faults) -> Outcome:
+        with faults.collecting():
+            job = task.job(inputs)
+            if task.estimator.simulates:
+                limits.check_width(job)
+        shape, valid = job.shape, np.flatnonzero(faults.codes(job.shape) == 0) if faults.messages else None
+        if isinstance(task.estimator, choice.Exact) or (valid is not None and not len(valid)):
+            slope = None if task.request.direction is None else job.error
+            return _in_shape(Outcome.exact(job.error.shape, job.log_default_bf, job.error, slope, slope), shape)
+        job = job if valid is None else job.take(valid)
         with task.running(job) as (run, rows):
-            return _completed(job, surrogate.estimate(run, rows), task.approximation)
+            outcome = task.completed(job, adaptive.estimate(run, rows))
+        return _in_shape(outcome if valid is None else outcome.placed_at(valid, math.prod(shape)), shape)
+
+    if task.request.constraint is not None:
+        warn_outside(task.observed.spread, task.inputs.constraint)
+    with concretely():  # even inside the caller's trace
+        if task.request.options.checkpoint is None:
+            return slices.in_slices(estimate, task.inputs, task.faults)
+        return estimate(task.inputs, task.faults)
 
 
-def _solve_traced(task: Task) -> Outcome:
-    request, estimator, goal = task.request, task.estimator, task.goal
+def _traced(task: Task) -> Outcome:
+    request, (problem, constraint, frame, _, _) = task.request, task.inputs
+    rescales = not is_traced(kernel_in(problem, constraint, problem.chain_frame(constraint, frame)))
     if request.options.checkpoint is not None:
         raise ValueError("checkpoint= cannot be used under jit, vmap or grad")
 
-    def each_estimate(outcome: Outcome, change: Any) -> Outcome:
-        return outcome._replace(log_ratio=change(outcome.log_ratio), slope=outcome.slope and change(outcome.slope))
-
-    def run(inputs: tuple[Problem, Any, Constraint | None, Array]) -> Outcome:
-        problem, data, constraint, key = inputs
-        job = Task.of(request._replace(problem=problem, data=data, constraint=constraint)).job()
-        outcome = None
-        if estimator != "exact":
-            splits = estimator == "two-sided" and goal.steps is None and request.prior is None
-            depths = jax.lax.stop_gradient(job.depths()) if splits else np.zeros(1)
-            depth = tracing.largest_in_batch(jnp.where(depths < 80, depths, 0).max())  # invalid data must not rule
-            work = job.kernels, depth, job.rows, job.bulk
-            outcome = traced.estimate(task.method, goal, request.direction, work, job.data_set, key, request.prior)
-            # A trace cannot switch to float64 as a concrete call does, so it says where float32 falls short.
-            blurred = limits.beyond_float32(job, estimator, patience=30) & (not tracing.x64_enabled())
-            unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * blurred)
+    def estimate(inputs: Inputs) -> tuple[tuple[Array, Array], Outcome]:
+        job = task.job(inputs)
+        if isinstance(task.estimator, choice.Exact):
+            outcome = Outcome.exact(job.error.shape, job.log_default_bf, job.error)
+        else:
+            call = traced.Call(*task.refined(job), task.goal, request.direction)
+            outcome = task.completed(job, traced.estimate(call, job, request.stored))
+            # A trace cannot switch to float64 as an untraced call does, so it says where float32 falls short.
+            coarse = limits.beyond_float32(job, task.estimator, patience=30) & (not x64_enabled())
+            unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * coarse)
             outcome = outcome._replace(diagnostics=outcome.diagnostics._replace(unresolved=unresolved))
-        outcome = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), _completed(job, outcome, task.approximation))
-        value = tracing.derivable_unless(outcome.log_ratio.value, task.underivable)
-        frozen = jax.lax.stop_gradient(outcome)
-        frozen = frozen._replace(log_ratio=frozen.log_ratio._replace(value=value))
-        return each_estimate(frozen, lambda one: one._replace(deviations=jnp.moveaxis(one.deviations, -1, 0)))
+        outcome = _in_shape(jax.tree.map(lambda leaf: jnp.asarray(leaf, float), outcome), job.shape)
+        return (outcome.log_ratio.value, outcome.slope and outcome.slope.value), jax.lax.stop_gradient(outcome)
 
-    def ranks(part: Any) -> Any:
-        return jax.tree.map(lambda _: 0, part) if isinstance(part, Summary) else min(np.ndim(part), 1)
+    def check(order: int, changing: list[Array]) -> None:
+        only_in_b = all(one is constraint.b for one in changing) and request.direction in (None, "b")
+        in_center = any(one is constraint.center for one in changing)
+        task.check_derivative(order + (request.direction is not None), in_center, only_in_b and rescales)
 
-    inputs = request.problem, request.data, request.constraint, task.key
-    data_ranks = jax.tree.map(ranks, request.data, is_leaf=lambda part: isinstance(part, Summary))
-    scalar = jax.tree.map(lambda _: 0, inputs)
-    if request.direction is not None:
-        inputs = jax.tree.map(lambda leaf: tracing.final(leaf) if is_traced(leaf) else leaf, inputs)
-    outcome = tracing.forward_mode(run, inputs, (scalar[0], data_ranks, *scalar[2:]))
-    return each_estimate(outcome, lambda one: one._replace(deviations=jnp.moveaxis(one.deviations, 0, -1)))
+    (value, slope), outcome = forward_mode(estimate, task.inputs, task.inputs.event_ranks(), check)
+    log_ratio = outcome.log_ratio._replace(value=value)
+    return outcome._replace(log_ratio=log_ratio, slope=outcome.slope and outcome.slope._replace(value=slope))

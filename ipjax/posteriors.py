@@ -10,13 +10,13 @@ from ipjax import inference, quality
 from ipjax.announcements import warn
 from ipjax.core.constraint import Constraint
 from ipjax.core.problem import Problem, SolvedProblem
-from ipjax.estimators.method import CHAINLESS
+from ipjax.estimators.averages import Idle
 from ipjax.numerics.packing import take
-from ipjax.numerics.tracing import PyTree
+from ipjax.numerics.tracing import PyTree, concretely, is_traced
 from ipjax.options import Options
-from ipjax.run import adaptive, budget, draws
-from ipjax.run.compiled import Form
-from ipjax.run.groups import Group, Rows, Run
+from ipjax.run import adaptive, draws
+from ipjax.run.batch import Static
+from ipjax.run.job import Rows
 
 
 class Interval(NamedTuple):
@@ -70,35 +70,29 @@ class Posterior(NamedTuple):
 def posterior(problem: Problem, data: Any, constraint: Constraint | None = None, *, key: Any = None) -> Posterior:
     """Draws for one data set and one constraint set."""
     task = inference.Task.of(inference.Request(problem, data, constraint, Options(key=key, target_se=0.01)))
-    if task.traced:
+    if shape := task.inputs.shape:
+        raise ValueError(f"a posterior needs one data set and one constraint set, not a batch of shape {shape}")
+    if is_traced(task.inputs):
         raise ValueError("posterior draws are not available under jit, vmap or grad")
     if "bridge" not in problem.pair.estimators:
         raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
     if task.remedy is not None:
         raise ValueError(f"the chain has no stationary law in this set, so there is no posterior; {task.remedy}")
     if isinstance(problem, SolvedProblem):
-        named, log_weights = problem.solved_posterior(task.observed, task.constraint, task.key)
+        named, log_weights = problem.solved_posterior(task.observed, task.inputs.constraint, task.inputs.keys)
         return _weighted(named, log_weights)
-    with jax.core.eval_context():
-        job = task.job()
-        if job.shape:
-            raise ValueError(f"a posterior needs one data set and one constraint set, not a batch of shape {job.shape}")
-        with task.running(job) as (run, rows):
-            if task.estimator == "bridge":
-                run = dataclasses.replace(run, method=run.method._replace(estimator="idle"))
-            prior, form = _prior(run, rows), Form(run.method, rows.layout, None)
-            theta, log_weights = draws.posterior(
-                form, rows.matrix[0].astype(run.dtype), take(rows.bulk, 0), prior, run.key
-            )
+    with concretely(), task.running(task.job(task.inputs)) as (run, rows):
+        static, row = Static(run.estimator, rows.layout, None), rows.matrix[0].astype(run.dtype)
+        theta, log_weights = draws.posterior(static, row, take(rows.arrays, 0), _prior(run, rows), rows.keys[0])
 
-    theta = jax.tree.map(lambda leaf: leaf.astype(float), theta).in_frame(task.observed.frame.inverse())
+    theta = jax.tree.map(lambda leaf: np.asarray(leaf, float), theta).in_frame(task.observed.frame.inverse())
     if task.observed.order is not None:
         theta = theta._replace(loc=theta.loc[np.argsort(task.observed.order)])
     return _weighted(problem.pair.alternative.parameters(theta), log_weights)
 
 
 def _weighted(named: dict[str, np.ndarray], log_weights: np.ndarray) -> Posterior:
-    weights = np.exp(log_weights.astype(float) - log_weights.max())
+    weights = np.exp(np.asarray(log_weights, float) - np.asarray(log_weights).max())
     if not weights.sum() ** 2 / (weights**2).sum() >= quality.LEAST_ESS:
         warn(
             "the posterior is unreliable: a few draws carry it; try a box nearer to the data", quality.UnreliableWarning
@@ -106,11 +100,14 @@ def _weighted(named: dict[str, np.ndarray], log_weights: np.ndarray) -> Posterio
     return Posterior(named, weights / weights.sum())
 
 
-def _prior(run: Run, rows: Rows) -> PyTree:
-    if run.method.estimator in CHAINLESS:
+def _prior(run: adaptive.Run, rows: Rows) -> PyTree:
+    """As `draws.posterior` takes it."""
+    if run.estimator.sees_data:
+        idle = dataclasses.replace(run, estimator=Idle(**dataclasses.asdict(run.estimator)))
+        _, _, stage = adaptive.Group(idle, rows).settled()
+        return stage.state.value.theta0
+    if not run.estimator.simulates:
         return None
-    if run.method.estimator == "idle":
-        return adaptive.settle(run, rows.kernel(0))[2].state[0].theta0
-    effort = adaptive.estimate(run, rows).effort
-    plan = budget.plan_for(int(effort.burn_in[0]), int(effort.steps[0] - effort.burn_in[0]), 1)
-    return Group(run, rows).simulate(plan)[0].table[0]
+    group = adaptive.Group(run, rows)
+    _, plan = adaptive.pursue(group)
+    return group.simulate(plan)[0].summary.value

@@ -11,15 +11,16 @@ from ipjax import problems, storage
 from ipjax.constraints import Ball, Box, SpreadBox, Unconstrained
 from ipjax.core.constraint import Constraint
 from ipjax.core.problem import Problem
-from ipjax.estimators.method import Method
-from ipjax.estimators.row import Bulk, Kernel
+from ipjax.estimators.choice import BY_NAME
+from ipjax.estimators.row import DataArrays, Kernel, Setting
+from ipjax.numerics.devices import chunk_size
 from ipjax.numerics.packing import pack
 from ipjax.options import Options, key_data
-from ipjax.run.compiled import Form, Setting
+from ipjax.run.batch import Dual, Static
 from ipjax.run.simulation import Simulation, Store
 
 _KIND = "priors"
-_METHOD = "estimator", "replicates", "lanes", "refinement"
+_SIZES = "replicates", "lanes", "refinement"
 _CONSTRAINTS: dict[str, Callable[..., Constraint]] = {
     kind.__name__: kind for kind in (Unconstrained, Box, SpreadBox, Ball)
 }
@@ -35,11 +36,12 @@ def write(path: str | os.PathLike, problem: Problem, constraint: Constraint, opt
     stages = []
     for index, ((name, steps), stage) in enumerate(store.stages.items()):
         run = store.simulations[name, steps]
-        parts = {"setting": run.packed, "key": run.key, "state": stage.state[0]}
+        parts = {"setting": run.packed, "key": run.key, "state": stage.state.value}
         arrays |= storage.named_leaves(parts, f"stage{index}")
         stages.append(
             {
-                **{field: getattr(run.form.method, field) for field in _METHOD},
+                "estimator": run.static.estimator.name,
+                **{field: getattr(run.static.estimator, field) for field in _SIZES},
                 "burn_in": run.burn_in,
                 "middle": run.middle,
                 "steps": steps,
@@ -85,9 +87,11 @@ class PriorFile:
         layout = pack(Setting(kernel, np.zeros(1), None))[0]
         with self._reading():
             for index, about in enumerate(self.header["stages"]):
-                stage, method = self._part(f"stage{index}."), Method(*(about[name] for name in _METHOD))
-                form = Form(method, layout, None)
-                run = Simulation(form, stage["setting"], Bulk(), stage["key"], about["burn_in"], about["middle"])
+                stage, sizes = self._part(f"stage{index}."), {name: about[name] for name in _SIZES}
+                static = Static(BY_NAME[about["estimator"]](**sizes, vectorised=chunk_size(1) > 1), layout, None)
+                run = Simulation(
+                    static, stage["setting"], DataArrays(), stage["key"], about["burn_in"], about["middle"]
+                )
                 with jax.enable_x64(stage["setting"].dtype == np.float64):
-                    state = storage.filled_like(run.start()[0], self.arrays, f"stage{index}.state")
-                    store.keep(run, about["steps"], run.stage_of((state, None)))
+                    state = storage.filled_like(run.start().value, self.arrays, f"stage{index}.state")
+                    store.keep(run, about["steps"], run.stage_of(Dual(state)))

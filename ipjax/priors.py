@@ -8,19 +8,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ipjax import inference, prior_files, quality
+from ipjax import chain, inference, prior_files, quality
 from ipjax.announcements import announce, warn
 from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.problem import Problem, as_problem
-from ipjax.numerics.packing import as_rows, take
-from ipjax.numerics.tracing import as_finite, is_traced, whole_number
+from ipjax.estimators import choice
+from ipjax.estimators.averages import Idle
+from ipjax.estimators.base import DEFAULT_SE
+from ipjax.estimators.row import DataArrays, Kernel
+from ipjax.numerics.packing import as_rows, pack, take
+from ipjax.numerics.tracing import as_finite, concretely, is_traced, whole_number
 from ipjax.options import Options, key_data
 from ipjax.progress import Progress
 from ipjax.results import Result
 from ipjax.run import adaptive, budget, draws
-from ipjax.run import job as jobs
-from ipjax.run.groups import Run
-from ipjax.run.simulation import Simulation, Stage, Store
+from ipjax.run.checkpoints import Checkpoints, is_redescribed
+from ipjax.run.job import Rows, kernel_in
+from ipjax.run.simulation import Simulation, Stage, Store, digest
 from ipjax.wording import table_of
 
 MOST_SETS = 1024
@@ -54,31 +58,35 @@ class IntegralPriors:
         self.problem, self.constraint = as_problem(problem).as_of_now(None), problem.complete(constraint, None)
         self.shape = np.broadcast_shapes(problem.shape, self.constraint.shape)
         self.constraint.check(problem.pair.null.size)
-        self._options, self._store = options, Store(math.inf)
-        self._box = jobs.box_frame(problem, self.constraint, Frame(np.float64(0), np.float64(1)))
-        self._kernels = jobs.kernels_for(self.problem, self.constraint, self._box, self.shape)
+        self._options, self._store, goal = options, Store(math.inf, takes_chunks=False), options.goal()
+        self._box = problem.chain_frame(self.constraint, Frame(np.float64(0), np.float64(1)))
+        kernel = kernel_in(self.problem, self.constraint, self._box)
+        self._kernels = as_rows(kernel, self.shape if any(leaf.ndim for leaf in jax.tree.leaves(kernel)) else ())
         self._count = max((len(leaf) for leaf in jax.tree.leaves(self._kernels)), default=1)
         if self._count > MOST_SETS:
             raise ValueError(f"at most {MOST_SETS} distinct priors can be held, not {self._count}; use bayes_factor")
-        self._tabulates = options.estimator_for(problem, self.constraint) == "two-sided"
-        self._method = budget.method_for("two-sided" if self._tabulates else "idle", problem.pair, options.goal())
-        transitions = 2**21 * (problem.pair.null.size - 1 or 1) * (budget.DEFAULT_SE / options.goal().se) ** 2
-        budget.refuse_hopeless(transitions, options.goal())
-        self._least_steps = budget.round_up(transitions / self._method.chains) if self._tabulates else 0
+        self._estimator = choice.choose(problem, self.constraint, options.estimator, goal)
+        if not self._estimator.tabulates:
+            self._estimator = choice.sized(Idle, Kernel(problem.pair, self.constraint), goal)
+        # Enough for the target on ordinary data, so that few data sets need more.
+        transitions = 2**21 * (problem.pair.null.size - 1 or 1) * (DEFAULT_SE / goal.se) ** 2
+        budget.refuse_hopeless(transitions, goal)
+        self._least_steps = int(budget.round_up(transitions / self._estimator.chains)) * self._estimator.tabulates
 
-    def _run(self, progress: Progress) -> Run:
-        goal, settles = self._options.goal()._replace(least_steps=self._least_steps), self.remedy is None
-        return Run(self._method, goal, key_data(self._options.key), None, settles, self._store, progress)
-
-    def _settled(self) -> list[tuple[Simulation, Stage]]:
-        with contextlib.closing(Progress(self._options.progress)) as progress, jax.core.eval_context():
-            run = self._run(progress)
-            if self._options.checkpoint is not None and not self._store.stages:
-                run = inference.checkpointed(run, self._options.checkpoint, (repr(self.problem.recipe), self._kernels))
-            settled = [adaptive.settle(run, take(self._kernels, np.array([index]))) for index in range(self._count)]
-            for simulation, steps, stage in settled:
-                self._store.keep(simulation, steps, stage)
-            return [(simulation, stage) for simulation, _, stage in settled]
+    def _settled(self) -> list[tuple[Simulation, budget.Plan, Stage]]:
+        goal, keys = self._options.goal()._replace(least_steps=self._least_steps), key_data(self._options.key)[None]
+        (nothing, _), (layout, kernels), first = pack(()), pack(self._kernels), np.zeros(1, int)
+        rows = Rows(nothing, np.zeros((1, 0)), layout, kernels, keys, np.zeros(1), DataArrays(), first)
+        with contextlib.closing(Progress(self._options.progress)) as progress, concretely():
+            allowance = budget.Allowance(goal, self._count)
+            run = adaptive.Run(self._estimator, goal, None, not self.remedy, self._store, progress, allowance)
+            if (folder := self._options.checkpoint) is not None and not self._store.stages:
+                subject = digest(repr(self.problem.recipe), self._kernels)
+                run.store = Checkpoints(folder, run, keys, subject, is_redescribed(self.problem, None))
+            settled = [adaptive.Group(run, rows._replace(kernels=one[None]), depth=0).settled() for one in kernels]
+        for simulation, plan, stage in settled:
+            self._store.keep(simulation, int(plan.steps), stage)
+        return settled
 
     @property
     def remedy(self) -> str | None:
@@ -88,53 +96,72 @@ class IntegralPriors:
     @property
     def settled(self) -> bool:
         """Whether the chains reached a stationary law, so that their draws are the priors'."""
-        return self.remedy is None and all(quality.has_settled(*stage[2:]) for _, stage in self._settled())
+        return self.remedy is None and all(stage.prior.settled for *_, stage in self._settled())
 
     def bayes_factor(self, data: Any, **keywords: Any) -> Result:
         """As `ipjax.bayes_factor`, with this constraint and simulation."""
         own = {**vars(self._options), "checkpoint": None}
         if keywords.keys() & {"target_se", "chains", "steps"}:
             own |= {"target_se": None, "chains": None, "steps": None}
-        options, prior = Options.of(own | keywords), None
-        reusable = self._tabulates and self._count == 1 and not keywords and not is_traced(self._kernels, options.key)
-        if reusable and is_traced(data):
-            stage = self._settled()[0][1]
-            prior = stage.table[0], stage.rhat, stage.drift
+        options, stored = Options.of(own | keywords), None
+        reusable = self._estimator.tabulates and self._count == 1 and not keywords
+        if reusable and is_traced(data) and not is_traced(self._kernels, options.key):
+            ((_, plan, stage),) = self._settled()
+            stored = stage.prior, plan.effort(self._estimator)
         # Other estimators run a chain for each data set, which is not worth keeping for ever.
-        store = self._store if options.estimator_for(self.problem, self.constraint) == "two-sided" else None
-        request = inference.Request(self.problem, data, self.constraint, options, None, store, self._least_steps, prior)
+        tabulates = choice.choose(self.problem, self.constraint, options.estimator, options.goal()).tabulates
+        store = self._store if tabulates else None
+        request = inference.Request(
+            self.problem, data, self.constraint, options, None, store, self._least_steps, stored
+        )
         return announce(inference.solve(request)[0])
 
-    def _paths(self, steps: int, every: int, settled: bool) -> Draws:
-        """Arrays of shape (batch..., replicates, lanes, steps)."""
+    def _paths(self, steps: int, every: int, settled: bool) -> chain.Transition:
+        """Axes (batch..., replicates, lanes, steps, a value's own). Only unsettled paths keep training samples."""
         paths = []
-        for simulation, stage in self._settled():
-            theta0 = (stage.state if settled else simulation.start())[0].theta0
-            paths.append(draws.paths((simulation.form, steps, every), simulation.packed, simulation.key, theta0))
-        thetas = jax.tree.map(lambda *leaves: np.stack(leaves, -4).astype(float), *paths)
-        back = Frame(*(leaf.reshape(-1, 1, 1, 1) for leaf in as_rows(self._box, self.shape))).inverse()
-        models = self.problem.pair.null, self.problem.pair.alternative
-        named = (model.parameters(theta.in_frame(back)) for model, theta in zip(models, thetas, strict=True))
-        return Draws(*({name: v.reshape(self.shape + v.shape[1:]) for name, v in part.items()} for part in named))
+        for simulation, _, stage in self._settled():
+            with concretely():
+                theta0 = (stage.state if settled else simulation.start()).value.theta0
+                shape = simulation.static, steps, every, not settled
+                paths.append(draws.paths(shape, simulation.packed, simulation.key, theta0))
+        found = jax.tree.map(lambda *leaves: np.stack(leaves, -4).astype(float), *paths)
+        box = Frame(*(leaf.reshape(-1, 1, 1, 1) for leaf in as_rows(self._box, self.shape)))
+        named = chain.in_users_units(self.problem.pair, box, found)
+        named = jax.tree.map(lambda values: np.moveaxis(values, range(-4, 0), range(4)), named)
+        return jax.tree.map(lambda values: values.reshape(self.shape + values.shape[1:]), named)
 
-    def _stationary(self, count: int) -> Draws:
+    def _stationary(self, count: int) -> chain.Transition:
         count = whole_number(count, "count", 1, MOST_DRAWS // math.prod(self.shape))
         if not self.settled:
             advice = self.remedy or "the burn-in is too short; try a narrower box, or more steps"
             warn(f"the chain is not settling, so its draws are not from a prior: {advice}", quality.UnreliableWarning)
-        return self._paths(-(-count // self._method.chains), _THINNING, settled=True)
+        return self._paths(-(-count // self._estimator.chains), _THINNING, settled=True)
 
     def draws(self, count: int = 10_000) -> Draws:
-        """Draws from both priors, along the last axis."""
-        paths, first = self._stationary(count), slice(int(count))
-        return jax.tree.map(lambda v: v.swapaxes(-1, -3).reshape(*self.shape, -1)[..., first], paths)
+        """Draws from both priors, along the axis after the batch's."""
+        paths, axis = self._stationary(count), len(self.shape)
 
-    def trace(self, steps: int, chains: int = 16) -> Draws:
-        """The paths of some chains from their dispersed starts, with shape (chains, steps). They need not settle."""
-        chains = whole_number(chains, "chains", 1, self._method.chains)
-        steps = whole_number(steps, "steps", 1, MOST_DRAWS // self._method.chains // math.prod(self.shape))
-        paths = self._paths(steps, 1, settled=False)
-        return jax.tree.map(lambda v: v.swapaxes(-2, -3).reshape(*self.shape, -1, steps)[..., :chains, :].copy(), paths)
+        def in_turn(values: np.ndarray) -> np.ndarray:
+            """So that successive draws come from different replicates."""
+            flat = values.swapaxes(axis, axis + 2).reshape(*self.shape, -1, *values.shape[axis + 3 :])
+            return flat.take(np.arange(int(count)), axis)
+
+        return jax.tree.map(in_turn, Draws(paths.null, paths.alternative))
+
+    def trace(self, steps: int, chains: int = 16) -> chain.Transition:
+        """The paths of some chains from their dispersed starts, which need not settle.
+
+        Parameters have shape (chains, steps), and the training samples one more axis.
+        """
+        chains = whole_number(chains, "chains", 1, self._estimator.chains)
+        steps = whole_number(steps, "steps", 1, MOST_DRAWS // self._estimator.chains // math.prod(self.shape))
+        paths, axis = self._paths(steps, 1, settled=False), len(self.shape)
+
+        def by_chain(values: np.ndarray) -> np.ndarray:
+            flat = values.swapaxes(axis, axis + 1).reshape(*self.shape, -1, *values.shape[axis + 2 :])
+            return flat.take(np.arange(chains), axis)
+
+        return jax.tree.map(by_chain, paths)
 
     def marginal(self, model: str, parameter: str, edges: Any = None, count: int = 500_000) -> Marginal:
         """The density of one parameter under the "null" or the "alternative". The default bins hold 90% of it."""
@@ -145,7 +172,7 @@ class IntegralPriors:
         named = getattr(self._stationary(count), model)
         if parameter not in named:
             raise ValueError(f"the {model} has no parameter {parameter!r}; it has {', '.join(named) or 'none'}")
-        values = named[parameter].reshape(self._method.replicates, -1)
+        values = named[parameter].reshape(self._estimator.replicates, -1)
         if edges is None:
             edges = np.linspace(np.quantile(values, 0.05), np.quantile(values, 0.95), 61)
         edges = as_finite(edges, "edges")
@@ -167,7 +194,7 @@ class IntegralPriors:
 def integral_priors(problem: Problem, constraint: Constraint | None = None, **keywords: Any) -> IntegralPriors:
     """Simulate a problem's integral priors, with no data. The keywords are those of `bayes_factor`."""
     priors = IntegralPriors(problem, constraint, Options.of(keywords))
-    if priors._tabulates and not is_traced(priors._kernels, priors._options.key):
+    if priors._estimator.tabulates and not is_traced(priors._kernels, priors._options.key):
         priors._settled()
     return priors
 
@@ -176,6 +203,6 @@ def load_priors(path: str | os.PathLike) -> IntegralPriors:
     """Read what `IntegralPriors.save` wrote. What it holds is not simulated again."""
     stored = prior_files.PriorFile(path)
     priors = IntegralPriors(*stored.settings())
-    with jax.core.eval_context():
+    with concretely():
         stored.restore(take(priors._kernels, np.array([0])), priors._store)
     return priors

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ipjax.numerics.tracing import Array, namespace
 
 LARGEST_SE = 0.02
@@ -31,6 +33,11 @@ class Diagnostics(NamedTuple):
     effective_replicates: Array  # the same measure as ess, over whole replicates
     unresolved: Array  # 1 where the chain did not map the prior at the data's scale; 2 where float32 is too coarse
 
+    def worst(self) -> "Diagnostics":
+        """Over all the rows."""
+        least = "ess", "effective_replicates"
+        return Diagnostics(**{name: one.min() if name in least else one.max() for name, one in self._asdict().items()})
+
     @property
     def settled(self) -> Array:
         return has_settled(self.rhat, self.drift)
@@ -42,25 +49,27 @@ class Diagnostics(NamedTuple):
 
 
 class Effort(NamedTuple):
+    """What was run. A solved prior takes transitions, but no chains."""
+
     chains: Array
     steps: Array  # of each chain, burn-in included
     burn_in: Array
+    transitions: Array
     points: Array  # at which the prior was integrated against the data
 
     @property
-    def transitions(self) -> Array:
-        return self.chains * self.steps
-
-    @property
     def solved(self) -> Array:
-        """Whether the prior was solved for. Chains discard a quarter of their steps, where they have four."""
-        return (self.burn_in == 0) & (self.steps >= 4)
+        return (self.chains == 0) & (self.transitions > 0)
 
 
 def spread_se(deviations: Array) -> Array:
     """The standard error of a mean, from the replicates' deviations along the last axis."""
     count = deviations.shape[-1]
-    return namespace(deviations).sqrt((deviations * deviations).sum(-1) / (count * max(count - 1, 1)))
+    if isinstance(deviations, np.ndarray):  # with no temporary array, and in float64 whatever they are kept in
+        squares = np.einsum("...i,...i", deviations, deviations, dtype=float)
+    else:
+        squares = (deviations * deviations).sum(-1)
+    return namespace(deviations).sqrt(squares / (count * max(count - 1, 1)))
 
 
 def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[str]:

@@ -32,6 +32,7 @@ class Result(Module):
     log_bf10: Array
     se: Array  # the standard error of log_bf10
     reliable: Array
+    fault: Array  # 0, or the place in `faults` of why the row has no answer, counted from 1
     diagnostics: quality.Diagnostics
     effort: quality.Effort
     deviations: Array  # one more axis, of replicates; rows of one call share their random numbers
@@ -41,8 +42,9 @@ class Result(Module):
     estimator: str = field(static=True)
     wording: Wording = field(static=True)
     remedy: str | None = field(static=True)
+    faults: tuple[str, ...] = field(static=True)
 
-    shared_fields: ClassVar[tuple[str, ...]] = "key_data", "estimator", "wording", "remedy"
+    shared_fields: ClassVar[tuple[str, ...]] = "estimator", "wording", "remedy", "faults"
 
     @property
     def key(self) -> Array:
@@ -74,6 +76,7 @@ class Result(Module):
         xp, rows = namespace(self), np.arange(math.prod(self.shape)).reshape(self.shape)[index]
         fields = {name: value for name, value in vars(self).items() if name not in self.shared_fields}
         fields["constraint"] = jax.tree.map(lambda leaf: xp.broadcast_to(leaf, self.shape), self.constraint)
+        fields["key_data"] = xp.broadcast_to(self.key_data, (*self.shape, 2))
         return replace(self, **take(fields, np.unravel_index(rows, self.shape)))
 
     def difference(self, first: Any, second: Any) -> Difference:
@@ -85,6 +88,8 @@ class Result(Module):
 
     def complaints(self) -> list[str]:
         """Why a single result is unreliable, and what to try; empty if it is reliable."""
+        if self.fault:
+            return [self.faults[int(self.fault) - 1]]
         return [] if self.reliable else quality.complaints(self.diagnostics, self.se + 0 * self.log_bf10, self.remedy)
 
     def columns(self) -> dict[str, Array]:

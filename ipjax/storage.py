@@ -14,6 +14,10 @@ from ipjax.numerics.tracing import PyTree
 FORMAT_VERSION = 1
 
 
+class DamagedFileError(ValueError):
+    """The bytes are not an archive that ipjax wrote."""
+
+
 def write(path: str | os.PathLike, kind: str, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """A reader sees the old file or the whole new one, wherever the writer is killed."""
     path = pathlib.Path(path)
@@ -38,7 +42,7 @@ def read(path: str | os.PathLike, kind: str) -> tuple[dict[str, Any], dict[str, 
             header = json.loads(arrays.pop("header").item())
             found, version = header["format"], header["version"]
         except Exception as error:  # zipfile and NumPy's parser raise errors of a dozen kinds on damaged bytes
-            raise ValueError(f"{path} is damaged, or is not an ipjax {kind} file") from error
+            raise DamagedFileError(f"{path} is damaged, or is not an ipjax {kind} file") from error
     if found != f"ipjax {kind}":
         raise ValueError(f"{path} is not an ipjax {kind} file: its format is {found!r}")
     if version != FORMAT_VERSION:

@@ -10,7 +10,7 @@ import pytest
 
 import ipjax
 from ipjax import Box, Summary, problems, storage
-from ipjax.run import compiled
+from ipjax.run import batch
 from tests.support import DARWIN
 
 PROBLEM = problems.normal_mean(0.0)
@@ -36,13 +36,13 @@ ipjax.bayes_factor(ipjax.problems.normal_mean(0.0), {DARWIN.tolist()}, checkpoin
 @pytest.fixture
 def spans(monkeypatch):
     """The (start, stop) of every piece of simulation."""
-    seen, advance = set(), compiled.advance
+    seen, advance = set(), batch.advance
 
-    def recording(*arguments):
+    def recording(*arguments, **axes):
         seen.add(tuple(arguments[-1][:2].tolist()))
-        return advance(*arguments)
+        return advance(*arguments, **axes)
 
-    monkeypatch.setattr(compiled, "advance", recording)
+    monkeypatch.setattr(batch, "advance", recording)
     return seen
 
 
@@ -118,12 +118,14 @@ def test_a_derivative_or_another_precision_is_refused(tmp_path):
         ipjax.bayes_factor(PROBLEM, DARWIN, checkpoint=tmp_path)
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
-    ipjax.bayes_factor(PROBLEM, DARWIN, checkpoint=tmp_path)
-    for path in tmp_path.glob("stage-*"):
-        path.write_bytes(path.read_bytes()[:1000])
-    with pytest.raises(ValueError, match=r"stage-.* is damaged"):
-        ipjax.bayes_factor(PROBLEM, DARWIN, checkpoint=tmp_path)
+@pytest.mark.parametrize("pieces", ["stage-*", "sums-*"])
+def test_a_truncated_piece_is_computed_again(pieces, tmp_path):
+    whole = ipjax.bayes_factor(PROBLEM, DARWIN, checkpoint=tmp_path)
+    (path,) = tmp_path.glob(pieces)
+    size = path.stat().st_size
+    path.write_bytes(path.read_bytes()[:1000])
+    assert ipjax.bayes_factor(PROBLEM, DARWIN, checkpoint=tmp_path).to_dict() == whole.to_dict()
+    assert path.stat().st_size == size
 
 
 def test_a_checkpoint_needs_a_folder_and_an_untraced_call(tmp_path):

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import ipjax
-from ipjax.run import compiled
+from ipjax.run import batch
 
 PROBLEM, DATA = ipjax.problems.normal_mean(0.0), ipjax.Summary(10, 0.4, 1.0)
 
@@ -50,17 +50,17 @@ def measured(name, **keywords):
     flops = {}
 
     def measuring(stage, function):
-        def call(*arguments):
+        def call(*arguments, **axes):
             if stage not in flops:
-                flops[stage] = function.jitted.lower(*arguments).compile().cost_analysis()["flops"]
+                flops[stage] = function.jitted(None).lower(*arguments).compile().cost_analysis()["flops"]
                 flops[stage] *= 32 / len(arguments[4]) if stage == "advance" else 1  # threads take a part each
-            return function(*arguments)
+            return function(*arguments, **axes)
 
         return call
 
     with pytest.MonkeyPatch.context() as patch:
         for stage in "advance", "evaluate":
-            patch.setattr(compiled, stage, measuring(stage, getattr(compiled, stage)))
+            patch.setattr(batch, stage, measuring(stage, getattr(batch, stage)))
         return CALLS[name](**keywords), flops
 
 

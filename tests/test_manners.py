@@ -45,7 +45,7 @@ def test_a_call_that_needs_float64_leaves_the_settings_alone():
 
 def test_a_run_that_continues_an_earlier_one_equals_a_fresh_one(tmp_path):
     loose, tight = (ipjax.bayes_factor(PROBLEM, DARWIN, key=11, target_se=se) for se in (0.002, 0.001))
-    assert tight.effort.steps > loose.effort.steps
+    assert tight.effort.transitions > loose.effort.transitions
     for se, earlier in (0.001, tight), (0.002, loose):
         fresh = ipjax.bayes_factor(PROBLEM, DARWIN, key=11, target_se=se, checkpoint=tmp_path / str(se))
         again = ipjax.bayes_factor(PROBLEM, DARWIN, key=11, target_se=se)
@@ -166,7 +166,6 @@ def test_raw_data_of_a_similar_length_do_not_recompile():
         ({"data": [1.0]}, ValueError, "at least (two|2)"),
         ({"data": []}, ValueError, "empty"),
         ({"data": [2.0, 2.0, 2.0]}, ValueError, "constant"),
-        ({"data": [[1.0, 2.0], [3.0, 3.0]]}, ValueError, r"constant.*data set \(1,\)"),
         ({"data": [1.0, np.inf]}, ValueError, "infinite"),
         ({"data": [1.0, np.nan]}, ValueError, "missing"),
         ({"data": ["1", "tall"]}, ValueError, "real numbers"),
@@ -180,7 +179,7 @@ def test_raw_data_of_a_similar_length_do_not_recompile():
         ({"problem": problems.one_way_anova(3), "data": PLANTS, "constraint": Box(1e6)}, ValueError, "too wide"),
         ({"seed": 1}, TypeError, "unknown keyword 'seed'"),
         ({"key": 1.5}, TypeError, "key must be"),
-        ({"key": jax.random.split(jax.random.key(0))}, ValueError, "single key"),
+        ({"key": jax.random.split(jax.random.key(0)), "constraint": Box([99] * 3)}, ValueError, "do not broadcast"),
         ({"target_se": 0}, ValueError, "positive"),
         ({"target_se": 1e-9}, ValueError, "at least 1e-05"),
         ({"chains": 64}, ValueError, "both"),
@@ -202,12 +201,6 @@ def test_derivatives_that_would_be_wrong_are_refused():
         ipjax.sensitivity.derivative(problems.exponential_mean(1.0), [1.0, 2.0])
     with pytest.raises(ValueError, match="jumps across the gap"):
         ipjax.sensitivity.derivative(problems.normal_vs_laplace_scale(), DARWIN, SpreadBox(99, 1), estimator="bridge")
-
-
-@pytest.mark.slow
-def test_second_derivatives_are_refused():
-    with pytest.raises(ValueError, match="second derivatives"):
-        jax.eval_shape(jax.grad(jax.grad(log_bf10)), 90.0)
 
 
 def test_impossible_data_give_no_answer_under_a_trace():

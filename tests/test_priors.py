@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 import ipjax
 from ipjax import Box, SpreadBox, Summary, families, problems
-from ipjax.run import compiled
+from ipjax.run import batch
 from tests.support import CASES, DARWIN, PLANTS, arguments, assert_agree, assert_within
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipjax.OutsideBoxWarning")
@@ -29,7 +29,7 @@ def priors():
 
 
 def forbid_simulation(monkeypatch):
-    monkeypatch.setattr(compiled, "advance", lambda *_: pytest.fail("the chain ran again"))
+    monkeypatch.setattr(batch, "advance", lambda *_, **__: pytest.fail("the chain ran again"))
 
 
 def test_one_simulation_serves_many_data_sets(priors, monkeypatch):

@@ -101,13 +101,13 @@ BATCHES = [
 @pytest.fixture
 def direct_rows(monkeypatch):
     """How many rows each direct estimate had."""
-    counts, estimate = [], adaptive.estimate
+    counts, estimate = [], adaptive.directly
 
     def counting(run, rows, *rest):
         counts.append(len(rows.matrix))
         return estimate(run, rows, *rest)
 
-    monkeypatch.setattr(adaptive, "estimate", counting)
+    monkeypatch.setattr(adaptive, "directly", counting)
     return counts
 
 

@@ -1,11 +1,16 @@
 """The box of Cano and Salmerón (2013)."""
 
+import math
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.constraint import Constraint, Law, default_half_width
+from ipjax.core.constraint import Constraint, Law, PairMoments, default_half_width
 from ipjax.data import Summary, batch_shape, is_constant, pool, refuse, spread_of, stack_groups
+from ipjax.numerics.lanes import once
+from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array, as_finite, is_traced
 from ipjax.numerics.truncated import Truncation
 
@@ -51,3 +56,20 @@ class Box(Constraint):
 
     def restrict(self, law: Law) -> Truncation:
         return law.between(self.center - self.b, self.center + self.b)
+
+    def has_pair_moments(self, origin: Array) -> bool:
+        """From outside the box, the formulas would go far into the tails, where they have no digits."""
+        known = self.interval is not None and not is_traced(self, origin)
+        return known and bool(np.all(abs(origin - self.center) <= self.b))
+
+    def normal_pair_moments(self, mean: Array, sd: Array, origin: Array) -> PairMoments:
+        low, high = self.center - self.b - origin, self.center + self.b - origin
+        a, b = once((low - mean) / sd), once((high - mean) / sd)
+        mass, (at_a, at_b) = once(_normal_mass(a, b)), (once(jnp.exp(-z * z / 2 - LOG_SQRT_2PI)) for z in (a, b))
+        gap = 2 * sd * (_normal_mass(2**0.5 * a, 2**0.5 * b) / math.sqrt(math.pi) - (at_a + at_b) * mass)
+        square = (mean**2 + sd**2) * mass + sd * ((mean + low) * at_a - (mean + high) * at_b)
+        return PairMoments(mass**2, gap, 2 * mass * square)
+
+
+def _normal_mass(low: Array, high: Array) -> Array:
+    return (jax.lax.erf(high * 0.5**0.5) - jax.lax.erf(low * 0.5**0.5)) / 2

@@ -52,6 +52,14 @@ class Sampler(NamedTuple):
     nearest: Callable[[PyTree, Array], Array]  # to the nearest values that the model can give, or NaN
 
 
+class PairMoments(NamedTuple):
+    """Integrals over a set, against the density of two independent normal values."""
+
+    mass: Array  # of 1
+    gap: Array  # of |x₁ - x₂|
+    squares: Array  # of |x - origin|²
+
+
 class Frame(NamedTuple):
     """A change of origin and unit. The very arrays that define it become the constants 0 and 1, even in a trace."""
 
@@ -119,6 +127,14 @@ class Constraint(Module):
         draw, log_mass = self.restrict(law)
         return draw(u), log_mass
 
+    def has_pair_moments(self, origin: Array) -> bool:
+        """Whether `normal_pair_moments` is accurate about this origin, which may be a batch, or traced."""
+        return False
+
+    def normal_pair_moments(self, mean: Array, sd: Array, origin: Array) -> PairMoments:
+        """For values N(origin + mean, sd²). It lets the test of a normal mean integrate its training samples out."""
+        raise NotImplementedError
+
     def by_rejection(self, sampler: Sampler) -> Truncation | None:
         """The draw for a model that can truncate only to a box, if the set can reject from one."""
         return None
@@ -160,6 +176,10 @@ class Constraint(Module):
         Where the problem `rescales`, the chain runs in a set that does not move with b, and only the data do.
         """
         return None
+
+    def nanoseconds(self, size: int) -> float:
+        """What the set adds to the nominal cost of a draw."""
+        return 0
 
     def check(self, size: int) -> None:
         """Refuse training samples of this size, if the set cannot hold them. It is called before any simulation."""

@@ -9,7 +9,6 @@ import abc
 import math
 from typing import Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 
 from ipjax.core.constraint import Constraint, Frame, Law, SampleKind
@@ -134,10 +133,6 @@ class Model(Module):
         """One location and one log scale, both free to range over the real line."""
         return theta.loc[0], jnp.log(theta.scale if theta.unbounded is None else theta.unbounded)
 
-    def widened_posterior(self, u: Array, x: Array, design: Array, reach: Array) -> tuple[Theta, Array]:
-        """As `posterior`, in the data's frame, with a log weight; scales up to `reach` may be drawn more often."""
-        return self.posterior(u, x, design), 0.0
-
     def into_tails(self, u: Array, theta: Theta, reach: Array) -> Tails:
         """For a model whose heavy tails carry much of a marginal, out to a distance of `reach`."""
         return Tails(u, 0.0, lambda x: 0.0)
@@ -169,7 +164,6 @@ class Chart(NamedTuple):
     rarity: float  # about the rate at which the density of log scale falls below its bulk
     bounded: bool  # the scale has an upper limit
     located: bool  # the location is free, and normal given the training sample's mean
-    erratic: bool = False  # small scales come from lucky designs, so splitting reaches only a little below the bulk
 
     @property
     def upper_rate(self) -> float:
@@ -182,7 +176,23 @@ class Charted(Model):
 
     @property
     @abc.abstractmethod
-    def chart(self) -> Chart | None: ...
+    def chart(self) -> Chart: ...
+
+    @property
+    def tabulates(self) -> bool:
+        """False for the members of a class that have more parameters than a table holds."""
+        return True
+
+    def integrates_transfer(self, alternative: Model, constraint: Constraint) -> bool:
+        """Whether `transfer_density` serves. The models and the set may be batches."""
+        return False
+
+    def transfer_density(self, constraint: Constraint, nodes: Array, typical: Array, depth: Array, u: Array) -> Array:
+        """The density of a transition from each log scale in `nodes` to each, summed over the points of `u`.
+
+        `u` has shape (2, points). The moves that matter are from `typical` down to `depth` below it.
+        """
+        raise NotImplementedError
 
     @abc.abstractmethod
     def bulk(self) -> Array:
@@ -210,13 +220,26 @@ class Charted(Model):
         return jnp.zeros_like(theta.scale)
 
 
+class NormalSamples(Model):
+    """A model whose training sample is independent normal values with one variance."""
+
+    @property
+    def gap_is_sufficient(self) -> bool:
+        """Whether mᴺ(x) is 1 / (2 |gap|), for the gap between two values with one mean."""
+        return False
+
+    def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
+        """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
+        x, log_weight = constraint.weighted_draw(law, u)
+        return log_weight - self.log_marginal(x, design)
+
+
 class Pair(Module):
     """Two models and the design of their training sample: all that the chain sees."""
 
     null: Model
     alternative: Model
     random_design: bool = field(static=True, default=False)
-    pooled: bool = field(static=True, default=False)  # designs come from a random pool, drawn beforehand
     relayed: bool = field(static=True, default=False)  # the bridge goes in several legs
     standardised: bool = field(static=True, default=True)  # False for models that know only the user's units
 
@@ -236,23 +259,25 @@ class Pair(Module):
         normal = self.null.has_normal_law and self.alternative.has_normal_law
         return SampleKind(self.null.size, normal, self.chart is not None and not self.chart.located)
 
-    def relays(self, estimator: str) -> bool:
-        return self.relayed and estimator == "bridge"
-
-    def own_designs(self, u: Array, rows: slice, replicate: Array, replicates: int) -> Array:
-        """Give each replicate its own part of a pool, so that the pool's error shows in the standard error."""
-        return u.at[rows].set((replicate + u[rows]) / replicates) if self.pooled else u
-
     @property
     def estimators(self) -> list[str]:
         return [name for name in self.null.estimators if name in self.alternative.estimators]
 
     @property
     def chart(self) -> Chart | None:
-        return self.null.chart if isinstance(self.null, Charted) else None
+        return self.null.chart if isinstance(self.null, Charted) and self.null.tabulates else None
+
+    @property
+    def charted(self) -> Charted:
+        """The null, where `chart` is not None."""
+        assert isinstance(self.null, Charted)
+        return self.null
+
+    @property
+    def data_noise(self) -> int:
+        return max(self.null.data_noise, self.alternative.data_noise)
 
 
 def closed_form_fit(function: Any) -> Any:
     """Turn a method that fits one data set into `Model.fit`."""
-    batched = jax.jit(jax.vmap(function))
-    return lambda self, data, tolerance: in_chunks(batched, (self, data), 2**14)
+    return lambda self, data, tolerance: in_chunks(function, (self, data))

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ipjax.constraints import Box, Unconstrained
-from ipjax.core.constraint import Constraint, as_constraint, default_half_width
+from ipjax.core.constraint import Constraint, Frame, as_constraint, default_half_width
 from ipjax.core.model import Pair
 from ipjax.core.values import Observed
 from ipjax.data import refuse, spread_of
@@ -64,12 +64,21 @@ class Problem(Module):
             return "hold the training samples in a Box(b)"
         return None
 
-    def jumps(self, constraint: Constraint, observed: Observed) -> str | None:
+    def jumps(self, constraint: Constraint, observed: Observed, in_center: bool) -> str | None:
         """Why the chain's draws cannot be differentiated, if they cannot."""
-        rescales = self.unit is None and self.pair.standardised
+        rescales = self.unit is None and self.pair.standardised and not (in_center and self.center is not None)
         if rescales and self.center is not None and constraint.center is not self.center:
             rescales = not is_traced(self.center, constraint.center) and bool(np.all(self.center == constraint.center))
         return constraint.why_not_smooth(self.pair.null.size, rescales)
+
+    def chain_frame(self, constraint: Constraint, otherwise: Frame) -> Frame:
+        """The origin and unit in which the chain runs: the set's centre and half-width, where it has them."""
+        if not self.pair.standardised:
+            return Frame(np.float64(0), np.float64(1))
+        if constraint.bounded:
+            return Frame(constraint.center, constraint.b)
+        origin = otherwise.origin if self.center is None else self.center
+        return Frame(origin, otherwise.unit if self.unit is None else self.unit)
 
     def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
         """The constraint to use, with its defaults filled in."""

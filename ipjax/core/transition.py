@@ -1,4 +1,4 @@
-"""The Markov chain: one four-step transition, for every problem."""
+"""The Markov chain of Cano, Salmerón and Robert (2008): one four-step transition, for every problem."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from ipjax.numerics.tracing import Array
 
 
 class Step(NamedTuple):
-    """One transition: θ₀ → x → θ₁ → x′ → θ₀′."""
+    """One transition: θ₀ → x → θ₁ → x′ → θ₀′. A design is the uniform that picks a sample's layout, or None."""
 
     origin: Theta
     x: Array
@@ -23,44 +23,46 @@ class Step(NamedTuple):
     theta0: Theta
 
 
-def noise_sizes(pair: Pair) -> list[int]:
-    null, alternative = pair.null, pair.alternative
-    return [
-        null.sample_noise,
-        alternative.posterior_noise,
-        alternative.sample_noise,
-        null.posterior_noise,
-        2 * pair.random_design,
-    ]
+class Noise(NamedTuple):
+    """The uniforms of a transition, or how many each part has."""
+
+    x: Array
+    alternative_posterior: Array
+    x_back: Array
+    null_posterior: Array
+    designs: Array
 
 
-def outward(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> tuple[Array, Array, Theta]:
-    """The first two steps: x, its design, and θ₁."""
-    u1, u2, _, _, designs = noise.split(u, noise_sizes(pair))
-    design = designs[0] if pair.random_design else None
-    x = pair.null.restrict(constraint, theta0, design).draw(u1)
-    return x, design, pair.alternative.posterior(u2, x, design)
+def noise_sizes(pair: Pair) -> Noise:
+    null, alternative, designs = pair.null, pair.alternative, 2 * pair.random_design
+    return Noise(
+        null.sample_noise, alternative.posterior_noise, alternative.sample_noise, null.posterior_noise, designs
+    )
 
 
-def homeward(pair: Pair, constraint: Constraint, theta1: Theta, u: Array) -> tuple[Array, Array, Theta]:
-    """The last two: x′, its design, and θ₀′."""
-    _, _, u3, u4, designs = noise.split(u, noise_sizes(pair))
-    design = designs[1] if pair.random_design else None
-    x = pair.alternative.restrict(constraint, theta1, design).draw(u3)
-    return x, design, pair.null.posterior(u4, pair.null.received(x, pair.alternative, theta1, constraint), design)
+def split_noise(pair: Pair, u: Array) -> Noise:
+    return Noise(*noise.split(u, noise_sizes(pair)))
 
 
 def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
-    x, design, theta1 = outward(pair, constraint, theta0, u)
-    return Step(theta0, x, design, theta1, *homeward(pair, constraint, theta1, u))
+    """x ~ f₀(· | θ₀), θ₁ ~ π₁ᴺ(· | x), x′ ~ f₁(· | θ₁), θ₀′ ~ π₀ᴺ(· | x′), with x and x′ truncated to the set."""
+    null, alternative, parts = pair.null, pair.alternative, split_noise(pair, u)
+    design, design_back = parts.designs if pair.random_design else (None, None)
+    x = null.restrict(constraint, theta0, design).draw(parts.x)
+    theta1 = alternative.posterior(parts.alternative_posterior, x, design)
+    x_back = alternative.restrict(constraint, theta1, design_back).draw(parts.x_back)
+    following = null.posterior(
+        parts.null_posterior, null.received(x_back, alternative, theta1, constraint), design_back
+    )
+    return Step(theta0, x, design, theta1, x_back, design_back, following)
 
 
 def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:
     """A weighted stand-in for x′ that reaches its rare values, where the alternative has any that matter."""
-    _, u2, u3, _, _ = noise.split(u, noise_sizes(pair))
-    bent = pair.alternative.probe(u2, u3)
-    if bent is None:
+    parts = split_noise(pair, u)
+    proposal = pair.alternative.probe(parts.alternative_posterior, parts.x_back)
+    if proposal is None:
         return pair.null.received(step.x_back, pair.alternative, step.theta1, constraint), jnp.ones_like(step.x_back[0])
-    u2, u3, weight = bent
-    theta1 = pair.alternative.posterior(u2, step.x, step.design)
-    return pair.alternative.restrict(constraint, theta1, step.design_back).draw(u3), weight
+    posterior_u, sample_u, weight = proposal
+    theta1 = pair.alternative.posterior(posterior_u, step.x, step.design)
+    return pair.alternative.restrict(constraint, theta1, step.design_back).draw(sample_u), weight

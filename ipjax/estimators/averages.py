@@ -1,138 +1,149 @@
 """Estimators that average along the chain. They need no table, and so serve any pair of models."""
 
 import abc
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.constraint import Constraint
-from ipjax.core.model import Model, Pair
+from ipjax.core.model import Model
 from ipjax.core.transition import Step, noise_sizes
-from ipjax.core.values import Nodes, Theta
-from ipjax.estimators.row import Bulk, Row, data_of
+from ipjax.core.values import Data, Nodes, Theta
+from ipjax.estimators.base import LANES, Estimator
+from ipjax.estimators.ensemble import Ensemble, Tally
+from ipjax.estimators.row import DataArrays, Kernel, Row, Setting
 from ipjax.estimators.sums import Sums
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
-from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array
 
+Weighted = tuple[Theta, Array]  # draws and their log weights
 
-class Summing(Module):
+
+class Summing(Tally):
     """A tally that sees the data, and keeps running sums in place of a table."""
 
     row: Row
-    bulk: Bulk
+    arrays: DataArrays
 
-    def empty(self) -> Sums:
-        return Sums.empty()
-
-    def merge(self, first: Sums, second: Sums) -> Sums:
-        return first.merge(second)
-
-    def kept(self, total: Sums, terms: Sums, weight: Array) -> Sums:
-        """These chains never split, so a weight only says whether the step is kept."""
-        return jax.tree.map(lambda new, old: jnp.where(weight[0] > 0, new, old), total.merge(terms), total)
-
-
-class Average(Summing):
     @property
-    def noise_size(self) -> int:
-        return 0
+    def data(self) -> Data:
+        return self.row.data(self.arrays)
 
     @abc.abstractmethod
-    def of_step(self, step: Step, u: Array) -> Sums: ...
+    def terms(self, paths: object, step: Step, u: Array) -> tuple[Sums, object]:
+        """This step's terms of the two marginals, and the paths to carry on."""
 
-    def add(self, total: Sums, pair: Pair, constraint: Constraint, step: Step, u: Array, weight: Array) -> Sums:
-        return self.kept(total, self.of_step(step, u), weight)
+    def add(self, state: Ensemble, kernel: Kernel, step: Step, u: Array, weight: Array) -> Ensemble:
+        terms, paths = self.terms(state.paths, step, u)
+        kept = weight[0] > 0  # these chains never split, so their weights are equal
+        total = jax.tree.map(lambda new, old: jnp.where(kept, new, old), state.total.merge(terms), state.total)
+        return state._replace(total=total, paths=paths)
 
     def in_data_frame(self, theta: Theta) -> Theta:
         return theta.in_frame(self.row.box.inverse())
 
-
-class Idle(Average):
-    """Gathers nothing, for a chain that is run only for its draws."""
-
-    def of_step(self, step: Step, u: Array) -> Sums:
-        return Sums.empty()
+    def own_noise(self, u: Array) -> Array:
+        return u[sum(noise_sizes(self.row.pair)) :]
 
 
-class Ergodic(Average):
-    """The papers' estimator: the mean likelihood. Its variance grows with n."""
-
-    def of_step(self, step: Step, u: Array) -> Sums:
-        data, models = data_of(self.row, self.bulk), self.row.pair
-        return Sums.of(
-            models.null.log_likelihood(data, self.in_data_frame(step.theta0)),
-            models.alternative.log_likelihood(data, self.in_data_frame(step.theta1)),
-        )
+class Likelihoods(Summing):
+    def terms(self, paths: None, step: Step, u: Array) -> tuple[Sums, None]:  # type: ignore[override]
+        null = self.row.pair.null.log_likelihood(self.data, self.in_data_frame(step.theta0))
+        return Sums.of(null, self.row.pair.alternative.log_likelihood(self.data, self.in_data_frame(step.theta1))), None
 
 
-class RaoBlackwell(Average):
-    """The mean of mᴺ(x | data) / mᴺ(x), with x from the other model. Its variance does not grow with n."""
-
+class PredictiveRatios(Summing):
     @property
     def noise_size(self) -> int:
-        return max(self.row.pair.null.data_noise, self.row.pair.alternative.data_noise)
+        return self.row.pair.data_noise
 
-    def of_step(self, step: Step, u: Array) -> Sums:
-        row, bulk, spare = self.row, self.bulk, u[sum(noise_sizes(self.row.pair)) :]
+    def terms(self, paths: None, step: Step, u: Array) -> tuple[Sums, None]:  # type: ignore[override]
+        row, arrays = self.row, self.arrays
 
         def one(model: Model, nodes: Nodes | None, x: Array, design: Array) -> Array:
             x = row.box.origin + row.box.unit * x
-            return model.log_predictive_ratio(spare, x, design, data_of(row, bulk), nodes, row.constraint)
+            return model.log_predictive_ratio(self.own_noise(u), x, design, self.data, nodes, row.constraint)
 
-        return Sums.of(
-            one(row.pair.null, bulk.null_nodes, step.x_back, step.design_back),
-            one(row.pair.alternative, bulk.alternative_nodes, step.x, step.design),
-        )
+        null = one(row.pair.null, arrays.null_nodes, step.x_back, step.design_back)
+        return Sums.of(null, one(row.pair.alternative, arrays.alternative_nodes, step.x, step.design)), None
 
 
-class Bridge(Average):
-    """The two-sided estimator without a table: each model's marginal over its default one is
-
-        E[∫ f(x | θ) / mᴺ(x) · g(x) dx],   θ from the data's default posterior
-
-    where g is the other model's truncated density at its place in the chain. One x comes from g, as in the
-    Rao-Blackwellised estimator, and one from f, weighted by the balance heuristic.
-    """
-
+class BridgeWeights(Summing):
     @property
     def noise_size(self) -> int:
-        null, alternative = self.row.pair.null, self.row.pair.alternative
-        return null.size + max(null.data_noise, alternative.data_noise)
+        return self.row.pair.null.size + self.row.pair.data_noise
 
-    def of_step(self, step: Step, u: Array) -> Sums:
-        (_, null_terms), (_, alternative_terms) = self.weighted(step, u)
-        return Sums.of(null_terms, alternative_terms)
+    def terms(self, paths: None, step: Step, u: Array) -> tuple[Sums, None]:  # type: ignore[override]
+        (_, null), (_, alternative) = self.weighted(paths, step, u)[0]
+        return Sums.of(null, alternative), None
 
-    def weighted(self, step: Step, u: Array) -> tuple[tuple[Theta, Array], tuple[Theta, Array]]:
-        """Each model's draws, with their log weights."""
-        row, bulk, size = self.row, self.bulk, self.row.pair.null.size
-        _, sample_u, posterior_u = noise.split(u, [sum(noise_sizes(row.pair)), size, self.noise_size - size])
+    def weighted(self, paths: None, step: Step, u: Array) -> tuple[tuple[Weighted, Weighted], None]:
+        """Each model's posterior draws."""
+        row, arrays = self.row, self.arrays
+        sample_u, posterior_u = noise.split(self.own_noise(u), [row.pair.null.size, row.pair.data_noise])
 
-        def one(
-            model: Model, nodes: Nodes | None, other: Model, position: Theta, x: Array, design: Array
-        ) -> tuple[Theta, Array]:
-            theta, log_weight = model.data_posterior(
-                posterior_u[: model.data_noise], data_of(row, bulk), nodes, row.constraint
-            )
+        def one(model: Model, nodes: Nodes | None, other: Model, position: Theta, x: Array, design: Array) -> Weighted:
+            theta, log_weight = model.data_posterior(posterior_u[: model.data_noise], self.data, nodes, row.constraint)
             position = self.in_data_frame(position)
-            own, chained = (
-                model.restrict(row.constraint, theta, design),
-                other.restrict(row.constraint, position, design),
-            )
+            own = model.restrict(row.constraint, theta, design)
+            chained = other.restrict(row.constraint, position, design)
 
             def weigh(x: Array) -> Array:
                 from_own = chained.log_mass - own.log_mass - other.log_density(x, position, design)
                 balance = jnp.logaddexp(-model.log_density(x, theta, design), from_own)
                 return once(-balance - model.log_marginal(x, design))
 
-            return theta, log_weight + jnp.logaddexp(
-                weigh(once(row.box.origin + row.box.unit * x)), weigh(own.draw(sample_u))
-            )
+            x = once(row.box.origin + row.box.unit * x)
+            return theta, log_weight + jnp.logaddexp(weigh(x), weigh(own.draw(sample_u)))
 
         null, alternative = row.pair.null, row.pair.alternative
         return (
-            one(null, bulk.null_nodes, alternative, step.theta1, step.x_back, step.design_back),
-            one(alternative, bulk.alternative_nodes, null, step.origin, step.x, step.design),
-        )
+            one(null, arrays.null_nodes, alternative, step.theta1, step.x_back, step.design_back),
+            one(alternative, arrays.alternative_nodes, null, step.origin, step.x, step.design),
+        ), None
+
+
+class Idle(Estimator):
+    """Runs the chains only for their draws."""
+
+    name = "idle"
+
+
+class Average(Estimator):
+    summing: ClassVar[type[Summing]]
+    sees_data = True
+
+    def tally(self, setting: Setting, arrays: DataArrays) -> Summing:
+        assert setting.row is not None
+        return self.summing(setting.row, arrays)
+
+    def step_seconds(self, kernel: Kernel, splits: bool, observations: int) -> float:
+        return 1e-9 * (2.5 * kernel.nanoseconds + observations) * self.replicates * min(self.lanes, LANES)
+
+
+class Ergodic(Average):
+    """The papers' estimator: m(y) = E[f(y | θ)] along the chain. Its variance grows with n."""
+
+    name, summing = "ergodic", Likelihoods
+    reads_sample, corrects_default = True, False
+
+
+class RaoBlackwell(Average):
+    """m(y) / mᴺ(y) = E[mᴺ(x | y) / mᴺ(x)], with x from the other model. Its variance does not grow with n."""
+
+    name, summing = "rao-blackwell", PredictiveRatios
+    reads_sample = True
+
+
+class Bridge(Average):
+    """The two-sided estimator without a table:
+
+        m(y) / mᴺ(y) = E[∫ f(x | θ) / mᴺ(x) · g(x) dx],   θ from the data's default posterior
+
+    where g is the other model's truncated density at its place in the chain. One x comes from g, as in the
+    Rao-Blackwellised estimator, and one from f, weighted by the balance heuristic.
+    """
+
+    name = "bridge"
+    summing: ClassVar[type[Summing]] = BridgeWeights

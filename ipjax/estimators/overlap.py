@@ -9,24 +9,26 @@ to sample is smooth, and mostly a function of θ₀, so a few lattice points int
 import jax.numpy as jnp
 
 from ipjax.core.constraint import Constraint, Law
-from ipjax.core.model import Pair
+from ipjax.core.model import Charted, NormalSamples, Pair
 from ipjax.core.values import Theta
-from ipjax.estimators.row import Bulk, Meeting, Row
+from ipjax.estimators.row import DataArrays, IntegrationNoise, Row
 from ipjax.estimators.table import Table
-from ipjax.models.normal import NormalModel
 from ipjax.numerics import special
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.tracing import Array
 
 
 def serves(pair: Pair) -> bool:
-    return isinstance(pair.null, NormalModel) and isinstance(pair.alternative, NormalModel)
+    return isinstance(pair.null, NormalSamples) and isinstance(pair.alternative, NormalSamples)
+
+
+def gap_is_sufficient(pair: Pair) -> bool:
+    return isinstance(pair.alternative, NormalSamples) and pair.alternative.gap_is_sufficient
 
 
 def noise_sizes(pair: Pair) -> tuple[int, int]:
     """For θ₀, and for the training sample."""
-    assert pair.chart is not None
-    return 1 + pair.chart.located, pair.alternative.size
+    return 1 + pair.charted.chart.located, pair.alternative.size
 
 
 def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:
@@ -38,10 +40,10 @@ def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:
     return loc, row_sum(sd * sd) / len(loc)
 
 
-def _propose(null: NormalModel, row: Row, table: Table, law: Law, u: Array) -> tuple[Theta, Array]:
+def _propose(null: Charted, row: Row, table: Table, law: Law, u: Array) -> tuple[Theta, Array]:
     """A θ₀ that could have given a sample from `law`, and its log weight. Each tail is heavier than the integrand's."""
     chart, (values, variance) = table.grid.chart, _within(row.constraint, law)
-    center = row_sum(values) / len(values) if chart.located else null.mean
+    center = row_sum(values) / len(values) if chart.located else null.fixed_location
     scatter = variance + row_sum((values - center) ** 2) / len(values)
     typical = jnp.minimum(jnp.log(scatter) / 2 + 0.1, table.grid.bulk + jnp.log(row.box.unit))
     least = 0.6 * chart.degrees**-0.5
@@ -56,10 +58,10 @@ def _propose(null: NormalModel, row: Row, table: Table, law: Law, u: Array) -> t
     return theta, log_weight - null.log_stretch(theta)
 
 
-def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> Array:
+def log_prior(row: Row, arrays: DataArrays, table: Table, theta1: Theta, u: IntegrationNoise) -> Array:
     """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
-    null, alternative = row.pair.null, row.pair.alternative
-    assert isinstance(null, NormalModel) and isinstance(alternative, NormalModel)
+    null, alternative = row.pair.charted, row.pair.alternative
+    assert isinstance(alternative, NormalSamples)
     law = alternative.law(theta1, u.design)
     theta0, log_weight = _propose(null, row, table, law, u.null)
     log_weight += once(table.log_density(null, theta0, row.box, u.table))

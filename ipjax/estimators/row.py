@@ -1,38 +1,49 @@
-"""One data set with one constraint: the unit of work of every estimator."""
+"""The units of work: a chain's setting, and a row, which is one data set with one constraint."""
 
-from typing import Literal, NamedTuple
-
-import jax.numpy as jnp
+from typing import NamedTuple
 
 from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.model import Pair
 from ipjax.core.values import Data, Nodes, Sample
 from ipjax.numerics.modules import replace
-from ipjax.numerics.tracing import Array
+from ipjax.numerics.tracing import Array, namespace
 
-Direction = Literal["b", "center"]  # of a derivative: in log b, or in the centre measured in half-widths
+Direction = str  # of a derivative: a field of the constraint. The centre moves in half-widths, and any other in logs.
 
 
-def _moved(box: Constraint, direction: Direction, nudge: Array) -> Frame:
-    return Frame(box.center, box.b * jnp.exp(nudge)) if direction == "b" else Frame(box.center + nudge * box.b, box.b)
+def _moved(constraint: Constraint, direction: Direction, nudge: Array) -> Constraint:
+    value = getattr(constraint, direction)
+    moved = value + nudge * constraint.b if direction == "center" else value * namespace(nudge).exp(nudge)
+    return replace(constraint, **{direction: moved})
 
 
 class Kernel(NamedTuple):
-    """What defines the chain, in the frame of the box, where that is [-1, 1]."""
+    """What defines the chain, in the frame of the set, where b is 1 and the centre is 0."""
 
     pair: Pair
     constraint: Constraint
 
+    @property
+    def nanoseconds(self) -> float:
+        """The nominal cost of a transition."""
+        null, alternative = self.pair.null, self.pair.alternative
+        return null.nanoseconds + alternative.nanoseconds + 2 * self.constraint.nanoseconds(null.size)
+
     def in_frame(self, frame: Frame) -> "Kernel":
         return Kernel(self.pair.in_frame(frame), self.constraint.in_frame(frame))
 
-    def with_box(self, box: Frame) -> "Kernel":
-        """The kernel for another box, given in the frame of this one."""
-        moved = Kernel(self.pair, replace(self.constraint, center=box.origin, b=box.unit))
-        return moved.in_frame(box) if self.pair.standardised else moved
-
     def nudged(self, direction: Direction, nudge: Array) -> "Kernel":
-        return self.with_box(_moved(self.constraint, direction, nudge))
+        constraint = _moved(self.constraint, direction, nudge)
+        moved = Kernel(self.pair, constraint)
+        return moved.in_frame(Frame(constraint.center, constraint.b)) if self.pair.standardised else moved
+
+
+class DataArrays(NamedTuple):
+    """The large arrays of a data set that has no sufficient statistics."""
+
+    sample: Sample | None = None
+    null_nodes: Nodes | None = None
+    alternative_nodes: Nodes | None = None
 
 
 class Row(NamedTuple):
@@ -44,26 +55,29 @@ class Row(NamedTuple):
     counts: Array
     means: Array
 
+    def data(self, arrays: DataArrays) -> Data:
+        return Data(self.counts, self.means, arrays.sample)
+
     def nudged(self, direction: Direction, nudge: Array) -> "Row":
-        box = _moved(self.constraint, direction, nudge)
-        constraint = replace(self.constraint, center=box.origin, b=box.unit)
-        return self._replace(constraint=constraint, box=box if self.pair.standardised else self.box)
+        constraint = _moved(self.constraint, direction, nudge)
+        box = Frame(constraint.center, constraint.b) if self.pair.standardised else self.box
+        return self._replace(constraint=constraint, box=box)
 
 
-class Bulk(NamedTuple):
-    """The large arrays of a data set that has no sufficient statistics."""
+class Setting(NamedTuple):
+    """All that one simulation depends on, apart from its key."""
 
-    sample: Sample | None = None
-    null_nodes: Nodes | None = None
-    alternative_nodes: Nodes | None = None
+    kernel: Kernel
+    depth: Array  # see `Estimator.depth`
+    row: Row | None  # for an estimator that sees the data
+
+    def nudged(self, direction: Direction, nudge: Array) -> "Setting":
+        row = None if self.row is None else self.row.nudged(direction, nudge)
+        return Setting(self.kernel.nudged(direction, nudge), self.depth, row)
 
 
-def data_of(row: Row, bulk: Bulk) -> Data:
-    return Data(row.counts, row.means, bulk.sample)
-
-
-class Meeting(NamedTuple):
-    """The noise with which a row's data meet the table, in the order of the lattice's coordinates, best first."""
+class IntegrationNoise(NamedTuple):
+    """The noise of the two-sided estimator's integral, in the order of the lattice's coordinates, best first."""
 
     null: Array
     design: Array

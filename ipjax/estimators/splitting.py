@@ -9,21 +9,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core import transition
-from ipjax.core.constraint import Constraint
-from ipjax.core.model import Chart, Pair
+from ipjax.core.model import Chart
+from ipjax.core.transition import Step, transition
 from ipjax.core.values import Theta
-from ipjax.data import Spread
+from ipjax.estimators.ensemble import Ensemble, Tally
+from ipjax.estimators.histogram import Histogram
+from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid
-from ipjax.models.linear import LinearModel
 from ipjax.numerics import splines
 from ipjax.numerics.lanes import once
-from ipjax.numerics.tracing import Array, is_traced, namespace
+from ipjax.numerics.tracing import Array, namespace
 
 STRATA = 16
-LEANING_DEGREES = 5  # of a training sample, from which `leaning` pays
+_TILTED_DEGREES = 5  # of a training sample, from which tilting was measured to pay
 _WORTHWHILE = 3.5  # split when a plain chain would spend less than exp(-this) of its time at the data's scale
-_ERRATIC_REACH = 6  # in the same terms; beyond it, the weights of an erratic chart get a heavy tail
 
 
 def depth_for(chart: Chart, shortfall: Array) -> Array:
@@ -37,52 +36,80 @@ def depth_for(chart: Chart, shortfall: Array) -> Array:
     return xp.where((shortfall * chart.rarity > _WORTHWHILE) & (not chart.bounded), depth, 0)
 
 
-def reaches(pair: Pair, constraint: Constraint, spread: Spread) -> bool:
-    """Whether splitting finds the data's scale, as far as is known before a trace runs."""
-    if pair.chart is None or not pair.chart.erratic or not constraint.bounded or is_traced(constraint, spread):
-        return True
-    shortfall = np.log(np.max(constraint.b) / np.min(spread.rms) / 3**0.5)
-    return bool(shortfall * pair.chart.rarity < _ERRATIC_REACH)
+class SplitChains(Tally):
+    """Weighted chains that fill a histogram. With a depth of 0 they are plain chains."""
 
+    histogram: Histogram
 
-def leaning(
-    pair: Pair, constraint: Constraint, grid: Grid, theta0: Theta, weight: Array, u: Array, offset: Array
-) -> tuple[transition.Step, Array]:
-    """A transition that leans toward a tight training sample when the chain is deep, and the new weights.
+    @staticmethod
+    def on(grid: Grid, dense: bool) -> "SplitChains":
+        located, bounded = grid.chart.located, grid.chart.bounded
+        bins = grid.refinement * (128 if located and not bounded else 256)
+        return SplitChains(Histogram(grid, bins, grid.location_knots + 2 if located else 1, dense))
 
-    With many values a sample is seldom tight, and the deep strata would be filled by a few lucky chains.
-    """
-    below_bulk = jax.lax.stop_gradient(grid.bulk - jnp.log(theta0.scale))
-    strength = jnp.clip(2 * below_bulk - 1, 0, 1) * (grid.depth > 0) * min(grid.chart.rarity / grid.chart.degrees, 0.45)
-    narrower = theta0._replace(scale=once(theta0.scale * jnp.sqrt(1 - strength)))
-    x, design, theta1 = transition.outward(pair, constraint, narrower, u)
-    true, used = (
-        pair.null.log_density(x, theta, design) - pair.null.restrict(constraint, theta, design).log_mass
-        for theta in (theta0, narrower)
-    )
-    weight *= once(jnp.exp(jnp.where(strength > 0, true - used, 0)))
-    weight /= weight.sum()
-    if isinstance(pair.alternative, LinearModel) and grid.chart.erratic:
-        # The luck is in the fit, which is seldom tame, and it strikes chains of every scale alike.
-        wildness = jnp.log(pair.alternative.scatter(theta1)) / 2 - grid.bulk
-        theta1, weight = jax.lax.cond(
-            grid.depth > 0,
-            lambda: resample(theta1, weight, 0.5 - wildness, grid.depth, offset, by_weight=0.5),
-            lambda: (theta1, weight),
+    @property
+    def grid(self) -> Grid:
+        return self.histogram.grid
+
+    def empty(self) -> Array:
+        return self.histogram.empty()
+
+    def merge(self, first: Array, second: Array) -> Array:
+        return first + second
+
+    def dispersed(self, u: Array, place: Array, spread: Array) -> tuple[Array, Array, Array]:
+        """Evenly across the set, which is what a slowly mixing location converges to, and with the prior's tails."""
+        grid, chart = self.grid, self.grid.chart
+        plain = 0.5 * spread + jnp.log(u[1]) / chart.rarity - jnp.log1p(-u[1]) / chart.degrees
+        log_scale = grid.bulk + jnp.where(grid.depth > 0, -grid.depth * u[1], plain)
+        return 2 * u[0] - 1, log_scale, jnp.exp(-chart.rarity * grid.depth * u[1])
+
+    def step(self, kernel: Kernel, theta0: Theta, weight: Array, u: Array) -> tuple[Step, Array]:
+        """A deep chain draws its training sample with a narrower scale, and is weighted back.
+
+        With many values a sample is seldom tight, and the deep strata would be filled by a few lucky chains.
+        """
+        grid, null = self.grid, kernel.pair.null
+        if grid.chart.degrees < _TILTED_DEGREES:
+            return super().step(kernel, theta0, weight, u)
+        shortfall = jax.lax.stop_gradient(grid.bulk - jnp.log(theta0.scale))
+        tilt = jnp.clip(2 * shortfall - 1, 0, 1) * (grid.depth > 0) * min(grid.chart.rarity / grid.chart.degrees, 0.45)
+        narrower = theta0._replace(scale=once(theta0.scale * jnp.sqrt(1 - tilt)))
+        step = transition(*kernel, narrower, u)._replace(origin=theta0)
+        true, used = (
+            null.log_density(step.x, theta, step.design) - null.restrict(kernel.constraint, theta, step.design).log_mass
+            for theta in (theta0, narrower)
         )
-    return transition.Step(theta0, x, design, theta1, *transition.homeward(pair, constraint, theta1, u)), weight
+        weight *= once(jnp.exp(jnp.where(tilt > 0, true - used, 0)))
+        return step, weight / weight.sum()
+
+    def add(self, state: Ensemble, kernel: Kernel, step: Step, u: Array, weight: Array) -> Ensemble:
+        return state._replace(total=self.histogram.add(state.total, kernel, step, u, weight))
+
+    def resampled(self, kernel: Kernel, state: Ensemble, offsets: Array) -> Ensemble:
+        if self.grid.chart.bounded:
+            return state
+
+        def split(theta0: Theta, weight: Array, offset: Array) -> tuple[Theta, Array]:
+            _, log_scale = kernel.pair.null.coordinates(theta0)
+            return resample(theta0, weight, self.grid.bulk - log_scale, self.grid.depth, offset)
+
+        chains = state.theta0, state.weight
+        theta0, weight = jax.lax.cond(self.grid.depth > 0, jax.vmap(split), lambda *same: same[:2], *chains, offsets)
+        return state._replace(theta0=theta0, weight=weight)
+
+    def is_deep(self, log_scale: Array) -> Array:
+        return ((self.grid.depth > 0) & (log_scale < self.grid.bulk - 0.8 * self.grid.depth)).astype(log_scale.dtype)
 
 
-def resample(
-    theta: Theta, weight: Array, below_bulk: Array, depth: Array, u: Array, by_weight: float = 0
-) -> tuple[Theta, Array]:
-    """Deal a share of the lanes to the strata by weight and the rest equally, and resample systematically in each."""
+def resample(theta: Theta, weight: Array, shortfall: Array, depth: Array, u: Array) -> tuple[Theta, Array]:
+    """Deal the lanes equally to the occupied strata, and resample systematically in each."""
     live, weight = weight, jax.lax.stop_gradient(weight)
     lanes = weight.shape[0]
-    stratum = jnp.clip(jnp.ceil(jax.lax.stop_gradient(below_bulk) / depth * (STRATA - 2)), 0, STRATA - 1).astype(int)
+    stratum = jnp.clip(jnp.ceil(jax.lax.stop_gradient(shortfall) / depth * (STRATA - 2)), 0, STRATA - 1).astype(int)
     running = jnp.cumsum(jnp.where(stratum[:, None] == np.arange(STRATA), weight[:, None], 0), axis=0)
     masses, occupied = running[-1], running[-1] > 0
-    shares = jnp.cumsum((1 - by_weight) * occupied / occupied.sum() + by_weight * masses / masses.sum())
+    shares = jnp.cumsum(occupied / occupied.sum())
     ends = jnp.cumsum(occupied) + jnp.round(shares * (lanes - occupied.sum())).astype(int)
     sizes = jnp.diff(ends, prepend=0)
 

@@ -1,8 +1,6 @@
 """The data-free prior: the null's integral prior as a table, one for each replicate.
 
-Each transition drops the statistics of x′ into smooth bins: its scale, and its mean where the location is free. The
-last step, from x′ to θ₀′, is then taken exactly, as a convolution, so there is no bandwidth. Reading interpolates
-the logarithm, which is nearly straight where the nodes are sparse.
+Reading interpolates the logarithm, which is nearly straight where the nodes are sparse.
 """
 
 import functools
@@ -10,12 +8,11 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core import transition
-from ipjax.core.constraint import Constraint, Frame
-from ipjax.core.model import Chart, Charted, Pair
+from ipjax.core.constraint import Frame
+from ipjax.core.model import Chart, Charted
 from ipjax.core.values import Theta
-from ipjax.numerics import noise, splines
-from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics import splines
+from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module, field
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.numerics.truncated import truncated_normal
@@ -26,7 +23,6 @@ class Grid(Module):
 
     chart: Chart = field(static=True)
     refinement: int = field(static=True)
-    paged: bool = field(static=True)  # each node has its own bins
     bulk: Array
     depth: Array
 
@@ -38,7 +34,7 @@ class Grid(Module):
     def location_knots(self) -> int:
         return 12 * self.refinement + 13
 
-    def _span(self) -> tuple[float, Array, Array]:
+    def span(self) -> tuple[float, Array, Array]:
         """The width of the dense part, and the two ends, as stretched offsets from the bulk."""
         if self.chart.bounded:
             reach = np.arcsinh(9 / self.chart.rarity)
@@ -47,33 +43,16 @@ class Grid(Module):
         deepest = jnp.maximum(9 / self.chart.rarity, self.depth + 2 * width)
         return width, -jnp.arcsinh(deepest / width), np.arcsinh(5 / width)
 
-    @property
-    def bins(self) -> int:
-        return self.refinement * (128 if self.paged or (self.chart.located and not self.chart.bounded) else 256)
-
-    def bin_layout(self) -> tuple[Array, Array]:
-        """The first bin's centre, and the bins' spacing. A box holds the statistic below the bulk plus 1.5."""
-        width, low, high = self._span()
-        first, last = width * jnp.sinh(low) - width / 2, width * jnp.sinh(high) + 1 if self.chart.bounded else 1.5
-        return self.bulk + first, (last - first) / (self.bins - 1)
-
-    def smoother(self, null: Charted) -> Array:
-        """The density at each node of the scale that a statistic in each bin leads to."""
-        first, spacing = self.bin_layout()
-        kernel = null.scale_kernel(self.nodes()[:, None] - first - spacing * np.arange(-1.0, self.bins + 1))
-        # Linear binning blurs by a sixth of a squared spacing, which a second difference takes back.
-        return jnp.maximum(kernel[:, 1:-1] - jnp.diff(kernel, 2) / 12, 0)
-
     def nodes(self) -> Array:
-        width, low, high = self._span()
+        width, low, high = self.span()
         return self.bulk + width * jnp.sinh(low + (high - low) * jnp.linspace(0, 1, self.knots))
 
     def position(self, log_scale: Array) -> Array:
-        width, low, high = self._span()
+        width, low, high = self.span()
         return (jnp.arcsinh((log_scale - self.bulk) / width) - low) * ((self.knots - 1) / (high - low))
 
 
-def _location_position(mean: Array, knots: int) -> Array:
+def location_position(mean: Array, knots: int) -> Array:
     """Knots crowd toward the edges of the box, where the prior has a boundary layer."""
     xp = namespace(mean)
     mean = xp.clip(mean, -1 + 1e-6, 1 - 1e-6)
@@ -83,52 +62,8 @@ def _location_position(mean: Array, knots: int) -> Array:
 def _projection(knots: int) -> np.ndarray:
     """Maps the moments of the location splines to the coefficients of the nearest density."""
     angle = (np.arange(4000) + 0.5) * np.pi / 4000
-    basis = splines.basis(_location_position(np.cos(angle), knots), knots)
+    basis = splines.basis(location_position(np.cos(angle), knots), knots)
     return np.linalg.inv(basis * np.sin(angle) * np.pi / 4000 @ basis.T)
-
-
-class Tabulation(Module):
-    """The tally that builds the table."""
-
-    grid: Grid
-    noise_size = 0
-
-    def empty(self) -> Array:
-        return jnp.zeros(self.grid.bins * (self.grid.location_knots + 2 if self.grid.chart.located else 1))
-
-    def add(
-        self,
-        total: Array,
-        pair: Pair,
-        constraint: Constraint,
-        step: transition.Step,
-        u: Array,
-        weight: Array,
-        page: Array = 0,
-    ) -> Array:
-        """`total` may hold several pages of bins, one after another."""
-        assert isinstance(pair.null, Charted)
-        grid, (first, spacing) = self.grid, self.grid.bin_layout()
-        x, probe_weight = transition.probe(pair, constraint, step, u)
-        statistic = pair.null.scale_statistic(x, noise.split(u, transition.noise_sizes(pair))[3])
-        position = once(jnp.clip((statistic - first) * (1 / spacing), 0, grid.bins - 1.001))
-        index, share, weight = (
-            position.astype(jnp.int32) + page * grid.bins,
-            position - jnp.floor(position),
-            weight * probe_weight,
-        )
-        rows = [(index, weight * (1 - share)), (index + 1, weight * share)]
-        if grid.chart.located:
-            across = once(_location_position(row_sum(x) / x.shape[0], grid.location_knots))
-            column, bumps = splines.locate(across, grid.location_knots)
-            rows = [(i + (column + j) * grid.bins, w * bump) for j, bump in enumerate(bumps) for i, w in rows]
-        for index, amount in rows:
-            total = total.at[index].add(amount, mode="promise_in_bounds", wrap_negative_indices=False)
-        return total
-
-    @staticmethod
-    def merge(first: Array, second: Array) -> Array:
-        return first + second
 
 
 class Table(Module):
@@ -140,11 +75,6 @@ class Table(Module):
     resolved: Array  # (knots,): 1 where the envelope follows the estimate
 
     @staticmethod
-    def from_tally(null: Charted, grid: Grid, bins: Array) -> "Table":
-        bins = bins.reshape(len(bins), -1, grid.bins)
-        return Table.from_nodes(grid, jnp.einsum("gs,rjs->rgj", grid.smoother(null), bins, precision="highest"))
-
-    @staticmethod
     def from_nodes(grid: Grid, tally: Array) -> "Table":
         """`tally` has axes (replicates, nodes, moments of the location's splines)."""
         nodes = grid.nodes()
@@ -154,11 +84,11 @@ class Table(Module):
         steepest = grid.chart.degrees + 12
         envelope = (log_pooled - steepest * jnp.abs(nodes - nodes[:, None])).max(1)
         matrix = splines.interpolation_matrix(grid.knots)
-        ratio = jnp.einsum("kg,rgj->rkj", matrix, tally * jnp.exp(-envelope)[:, None], precision="highest")
+        ratio = jnp.einsum("kg,rgj->rkj", matrix, tally * jnp.exp(-envelope)[:, None])
         if grid.chart.located:
-            ratio = jnp.matmul(ratio, _projection(grid.location_knots), precision="highest")
+            ratio = ratio @ _projection(grid.location_knots)
         resolved = (envelope <= log_pooled) & (pooled > 1e6 * jnp.finfo(pooled.dtype).tiny)
-        return Table(grid, jnp.matmul(matrix, envelope, precision="highest"), ratio, resolved.astype(pooled.dtype))
+        return Table(grid, matrix @ envelope, ratio, resolved.astype(pooled.dtype))
 
     def log_density(self, null: Charted, theta: Theta, box: Frame, u: Array) -> Array:
         """An unbiased estimate of the prior's density in (location, log scale), from one replicate's table."""
@@ -175,7 +105,7 @@ class Table(Module):
         if grid.chart.located:
             # The location is the mean of x′ plus normal noise, so that mean is drawn back from it.
             mean = truncated_normal((loc - box.origin) / box.unit, theta.scale * null.size**-0.5 / box.unit, -1, 1)
-            across = once(_location_position(mean.draw(u[0]), grid.location_knots))
+            across = once(location_position(mean.draw(u[0]), grid.location_knots))
             log_density += mean.log_mass
 
             def row(index: Array) -> Array:  # type: ignore[misc]

@@ -10,9 +10,9 @@ alternative seldom gives, such as ones far below the data's scale.
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.model import Charted, Pair
+from ipjax.core.model import Pair
 from ipjax.core.values import Theta
-from ipjax.estimators.row import Bulk, Meeting, Row, data_of
+from ipjax.estimators.row import DataArrays, IntegrationNoise, Row
 from ipjax.estimators.table import Table
 from ipjax.numerics import noise, special
 from ipjax.numerics.lanes import once
@@ -24,12 +24,11 @@ def noise_sizes(pair: Pair) -> tuple[int, int]:
     return pair.null.posterior_noise, pair.null.size
 
 
-def log_prior(row: Row, bulk: Bulk, table: Table, theta1: Theta, u: Meeting) -> Array:
+def log_prior(row: Row, arrays: DataArrays, table: Table, theta1: Theta, u: IntegrationNoise) -> Array:
     """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
-    null, alternative, design, chart = row.pair.null, row.pair.alternative, u.design, table.grid.chart
-    assert isinstance(null, Charted) and not chart.located
+    null, alternative, design, chart = row.pair.charted, row.pair.alternative, u.design, table.grid.chart
     # The null's own proposal is a wide logistic law in log scale, round where the data and the prior's bulk meet.
-    data_scale = null.data_scale(data_of(row, bulk), bulk.null_nodes)
+    data_scale = null.data_scale(row.data(arrays), arrays.null_nodes)
     center = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) + (
         -0.2 if chart.bounded else 0.6
     )

@@ -1,60 +1,185 @@
-"""The two-sided estimator: start from the data's default posterior, and meet the chain at a training sample.
+"""Estimators that start from the data's default posterior, and weight it by the integral prior over the default one:
 
-Each marginal, over its value under the default prior, is the posterior mean of π(θ) / πᴺ(θ). The table holds that
-ratio for the null. The alternative's is one half-transition away, which `overlap` or `two_proposals` integrates.
+    m(y) / mᴺ(y) = E[π(θ) / πᴺ(θ)],   θ ~ πᴺ(· | y)
+
+The two-sided estimator tabulates that ratio for the null. The alternative's is one half-transition away, which
+`overlap` or `two_proposals` integrates.
 """
 
+import abc
 from types import ModuleType
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from ipjax.constraints import Unconstrained
-from ipjax.core.model import Charted, Model, Pair
+from ipjax.core.model import Model, Pair
 from ipjax.core.values import Nodes, Theta
-from ipjax.estimators import overlap, two_proposals
-from ipjax.estimators.row import Bulk, Meeting, Row, data_of
-from ipjax.estimators.table import Table
+from ipjax.estimators import overlap, splitting, two_proposals
+from ipjax.estimators.base import DEFAULT_SE, LANES, Estimator
+from ipjax.estimators.ensemble import BLOCK
+from ipjax.estimators.row import DataArrays, IntegrationNoise, Kernel, Row, Setting
+from ipjax.estimators.sums import Sums
+from ipjax.estimators.table import Grid, Table
 from ipjax.numerics import noise
-from ipjax.numerics.tracing import Array
+from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import replace
+from ipjax.numerics.tracing import Array, PyTree, namespace
+
+POINTS = 64  # of the integration in one block, for each half of each replicate
+_FIRST_COUNTER = np.uint32(2**31)  # the chain's noise uses the counters below
 
 
-def _way(pair: Pair) -> ModuleType:
+class Integrating(Estimator):
+    """Integrates over the posterior on nested lattices."""
+
+    @abc.abstractmethod
+    def noise_size(self, pair: Pair) -> int: ...
+
+    @abc.abstractmethod
+    def null_log_weights(self, row: Row, arrays: DataArrays, table: PyTree, u: Array) -> Array:
+        """Their mean estimates m₀ / m₀ᴺ, from one replicate's table."""
+
+    @abc.abstractmethod
+    def alternative_draws(self, row: Row, arrays: DataArrays, table: PyTree, u: Array) -> tuple[Theta, Array]:
+        """Likewise for the alternative, with the draws that are weighted."""
+
+    def evaluate(self, row: Row, arrays: DataArrays, table: Table | None, key: Array, blocks: Array) -> Sums:
+        """The blocks from `first` to `stop`, of which `nested` make a lattice, with axes (replicates, halves, models).
+
+        A replicate's halves are independent, so their difference shows how much of the error is the integration's.
+        """
+        first, stop, nested = blocks
+
+        def one_block(block: Array, total: Sums) -> Sums:
+            def replicate(ratio: Array | None, shifts: Array) -> Sums:
+                halves = [noise.nested_uniforms(shift, block % nested, POINTS, row.counts.dtype) for shift in shifts]
+                given = row, arrays, table and replace(table, ratio=ratio), once(jnp.concatenate(halves, 1))
+                null, (_, alternative) = self.null_log_weights(*given), self.alternative_draws(*given)
+                return Sums.of(null.reshape(2, POINTS), alternative.reshape(2, POINTS))
+
+            counter = _FIRST_COUNTER + jnp.asarray(block // nested).astype(jnp.uint32)
+            shifts = noise.shifts(key, counter, 2 * self.replicates, self.noise_size(row.pair))
+            return total.merge(jax.vmap(replicate)(table and table.ratio, shifts.reshape(self.replicates, 2, -1)))
+
+        empty = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (self.replicates, 2, 2)), Sums.empty())
+        return jax.lax.fori_loop(first, stop, one_block, empty)
+
+    def usual_blocks(self, pair: Pair, se: float) -> float:
+        return (2 if pair.null.size == 1 else 16) * (DEFAULT_SE / se) ** 2
+
+    def block_seconds(self, kernel: Kernel) -> float:
+        return 1e-9 * (10 + 2 * kernel.nanoseconds) * self.points(1)
+
+    def points(self, blocks: Array) -> Array:
+        return 2.0 * POINTS * self.replicates * blocks
+
+
+class ClosedForm(Integrating):
+    """Where both models give a training sample the same default marginal, π(θ) = πᴺ(θ) P(θ), and no chain is run."""
+
+    name = "closed-form"
+    simulates, runs_chains = False, False
+
+    def noise_size(self, pair: Pair) -> int:
+        return pair.data_noise
+
+    @staticmethod
+    def _draws(model: Model, nodes: Nodes | None, row: Row, arrays: DataArrays, u: Array) -> tuple[Theta, Array]:
+        theta, log_weight = model.data_posterior(u[: model.data_noise], row.data(arrays), nodes, row.constraint)
+        return theta, log_weight + model.restrict(row.constraint, theta, None).log_mass
+
+    def null_log_weights(self, row: Row, arrays: DataArrays, table: None, u: Array) -> Array:
+        return self._draws(row.pair.null, arrays.null_nodes, row, arrays, u)[1]
+
+    def alternative_draws(self, row: Row, arrays: DataArrays, table: None, u: Array) -> tuple[Theta, Array]:
+        return self._draws(row.pair.alternative, arrays.alternative_nodes, row, arrays, u)
+
+    def step_seconds(self, kernel: Kernel, splits: bool, observations: int) -> float:
+        return 0.0
+
+
+def _half_transition(pair: Pair) -> ModuleType:
     return overlap if overlap.serves(pair) else two_proposals
 
 
-def noise_sizes(pair: Pair) -> Meeting:
-    posterior = max(pair.null.data_noise, pair.alternative.data_noise)
-    if pair.chart is None:
-        return Meeting(0, 0, posterior, 0, 0)
-    null, sample = _way(pair).noise_sizes(pair)
-    return Meeting(null, int(pair.random_design), posterior, int(pair.chart.located), sample)
+def _noise_sizes(pair: Pair) -> IntegrationNoise:
+    null, sample = _half_transition(pair).noise_sizes(pair)
+    return IntegrationNoise(null, int(pair.random_design), pair.data_noise, int(pair.charted.chart.located), sample)
 
 
-def _parts(pair: Pair, u: Array) -> Meeting:
-    parts = Meeting(*noise.split(u, noise_sizes(pair)))
+def _parts(pair: Pair, u: Array) -> IntegrationNoise:
+    parts = IntegrationNoise(*noise.split(u, _noise_sizes(pair)))
     return parts._replace(design=parts.design[0] if pair.random_design else None)
 
 
-def alternative_draws(row: Row, bulk: Bulk, table: Table, u: Array) -> tuple[Theta, Array]:
-    """Draws of θ₁, and log weights whose mean estimates m₁, from one replicate's table."""
-    model, parts = row.pair.alternative, _parts(row.pair, u)
-    theta1, log_weight = model.data_posterior(
-        parts.alternative[: model.data_noise], data_of(row, bulk), bulk.alternative_nodes, row.constraint
-    )
-    return theta1, log_weight + _way(row.pair).log_prior(row, bulk, table, theta1, parts)
+class TwoSided(Integrating):
+    """With a table from settled chains, which are split by scale where the data need that."""
 
+    name, tabulates = "two-sided", True
 
-def reciprocal(model: Model, nodes: Nodes | None, row: Row, bulk: Bulk, u: Array) -> tuple[Theta, Array]:
-    """Where both models give a training sample the same default marginal, each prior is πᴺ(θ) P(θ): no chain."""
-    theta, log_weight = model.data_posterior(u[: model.data_noise], data_of(row, bulk), nodes, row.constraint)
-    return theta, log_weight + model.restrict(row.constraint, theta, None).log_mass
+    @property
+    def error(self) -> float:
+        """Of the table's bins and nodes, as measured against finer ones."""
+        return 1e-4 / self.refinement**4
 
+    def grid(self, setting: Setting) -> Grid:
+        null = setting.kernel.pair.charted
+        return Grid(null.chart, self.refinement, jax.lax.stop_gradient(null.bulk()), setting.depth)
 
-def terms(row: Row, bulk: Bulk, table: Table | None, u: Array) -> tuple[Array, Array]:
-    """Log weights whose means are one replicate's estimates of the two marginals."""
-    null, alternative = row.pair.null, row.pair.alternative
-    if table is None:
-        null_terms = reciprocal(null, bulk.null_nodes, row, bulk, u)[1]
-        return null_terms, reciprocal(alternative, bulk.alternative_nodes, row, bulk, u)[1]
-    assert isinstance(null, Charted)
-    null_u, table_u = u[: null.data_noise], _parts(row.pair, u).table
-    theta0, log_weight = null.data_posterior(null_u, data_of(row, bulk), bulk.null_nodes, Unconstrained())
-    return log_weight + table.log_density(null, theta0, row.box, table_u), alternative_draws(row, bulk, table, u)[1]
+    def tally(self, setting: Setting, arrays: DataArrays) -> splitting.SplitChains:
+        return splitting.SplitChains.on(self.grid(setting), self.vectorised)
+
+    def compress(self, setting: Setting, total: Array) -> Table:
+        histogram = self.tally(setting, DataArrays()).histogram
+        return Table.from_nodes(histogram.grid, histogram.smoothed(setting.kernel.pair.charted, total))
+
+    def noise_size(self, pair: Pair) -> int:
+        return sum(_noise_sizes(pair))
+
+    def null_log_weights(self, row: Row, arrays: DataArrays, table: Table, u: Array) -> Array:
+        null, data = row.pair.charted, row.data(arrays)
+        theta0, log_weight = null.data_posterior(u[: null.data_noise], data, arrays.null_nodes, Unconstrained())
+        return log_weight + table.log_density(null, theta0, row.box, _parts(row.pair, u).table)
+
+    def alternative_draws(self, row: Row, arrays: DataArrays, table: Table, u: Array) -> tuple[Theta, Array]:
+        model, parts = row.pair.alternative, _parts(row.pair, u)
+        theta1, log_weight = model.data_posterior(
+            parts.alternative[: model.data_noise], row.data(arrays), arrays.alternative_nodes, row.constraint
+        )
+        return theta1, log_weight + _half_transition(row.pair).log_prior(row, arrays, table, theta1, parts)
+
+    def covers(self, row: Row, arrays: DataArrays, table: Table) -> Array:
+        log_scale = jnp.log(row.pair.charted.data_scale(row.data(arrays), arrays.null_nodes) / row.box.unit)
+        return table.covers(jnp.minimum(log_scale, table.grid.bulk) if table.grid.chart.bounded else log_scale)
+
+    def depth(self, pair: Pair, shortfall: Array) -> Array:
+        return splitting.depth_for(pair.charted.chart, shortfall)
+
+    def burn_in(self, depth: Array) -> Array:
+        """With splitting, the weights must find their levels all the way down."""
+        return BLOCK * (1 + namespace(depth).ceil(depth * 0.75)).astype(np.int32)
+
+    def usual_transitions(self, pair: Pair, depth: Array) -> Array:
+        return 1.2e6 if pair.charted.chart.located else 3e5
+
+    def usual_blocks(self, pair: Pair, se: float) -> float:
+        if not overlap.serves(pair):
+            return super().usual_blocks(pair, se)
+        return (1 if pair.null.size == 2 and overlap.gap_is_sufficient(pair) else 4) * DEFAULT_SE / se
+
+    def generosity(self, pair: Pair, reusable: bool, rows: int) -> int:
+        chart = pair.charted.chart
+        reused = reusable and not chart.bounded  # a boundary gives each default box its own prior
+        return 3 if reused and chart.located else 2 if reused or rows > 8 else 1
+
+    def usual_lanes(self, kernel: Kernel) -> int:
+        """A table with a location is large, so more chains share each one."""
+        lanes = super().usual_lanes(kernel)
+        return 4 * lanes if lanes == LANES and kernel.pair.charted.chart.located else lanes
+
+    def step_seconds(self, kernel: Kernel, splits: bool, observations: int) -> float:
+        located = kernel.pair.charted.chart.located
+        nanoseconds = kernel.nanoseconds + 15 * located + 15 * (splits and self.runs_chains)
+        return 1e-9 * nanoseconds * self.replicates * min(self.lanes, 4 * LANES if located else LANES)

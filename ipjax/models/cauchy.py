@@ -15,8 +15,9 @@ from ipjax.core.model import Chart, Charted, Model
 from ipjax.core.values import Theta
 from ipjax.models.location_scale import LocationScaleModel, apart
 from ipjax.numerics import special
+from ipjax.numerics.derivatives import with_slope_of
 from ipjax.numerics.lanes import once, row_sum
-from ipjax.numerics.tracing import Array, namespace, with_slope_of
+from ipjax.numerics.tracing import Array, namespace
 
 
 class CauchyScaleModel(LocationScaleModel, Charted):
@@ -88,5 +89,5 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         odds = jnp.where(holds, odds, jax.lax.stop_gradient(odds))
         below = u < jax.nn.sigmoid(odds)
         log_side = jax.nn.log_sigmoid(jnp.where(below, odds, -odds))
-        moved = u + jax.lax.stop_gradient(jnp.where(below, u, u - 1)) * log_side
-        return with_slope_of(moved, u), row_sum(log_side - jax.lax.stop_gradient(log_side))
+        change = log_side - jax.lax.stop_gradient(log_side)
+        return with_slope_of(jnp.where(below, u, u - 1) * jnp.exp(change), u), row_sum(change)

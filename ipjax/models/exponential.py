@@ -78,7 +78,7 @@ class ExponentialModel(Charted):
         checked.refuse(spread.lowest < 0, "exponential data cannot be negative, and these are")
         checked.refuse(spread.mean == 0, "exponential data cannot all be zero")
         n, mean = namespace(spread).broadcast_arrays(spread.n, spread.mean)
-        data = checked.spoiled(Data(n[..., None], np.ones((*n.shape, 1))), spread.lowest < 0)
+        data = Data(n[..., None], np.ones((*n.shape, 1)))
         return Observed(Frame(np.float64(0), mean[()]), data, spread)
 
     def _given(self, data: Data) -> DataScale:

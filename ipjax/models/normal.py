@@ -10,9 +10,10 @@ import numpy as np
 
 from ipjax import data as checked
 from ipjax.core.constraint import Constraint, Frame, Law
-from ipjax.core.model import Chart, Charted, closed_form_fit
+from ipjax.core.model import Chart, Charted, Model, NormalSamples, closed_form_fit
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
+from ipjax.models import normal_transfer
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
@@ -34,7 +35,7 @@ def above_rounding(total: Array, x: Array) -> Array:
     return once(jnp.maximum(total, jax.lax.stop_gradient(limits.eps * x[0]) ** 2 + limits.tiny**0.6))
 
 
-class NormalModel(Charted):
+class NormalModel(Charted, NormalSamples):
     """With several groups, a training sample has one value from each, and a second from one picked at random."""
 
     groups: int = field(static=True)  # free means; with none, the mean is `mean`
@@ -116,7 +117,7 @@ class NormalModel(Charted):
     @property
     def gap_is_sufficient(self) -> bool:
         """Whether mᴺ(x) is 1 / (2 |gap|), for the gap between two values with one mean."""
-        return type(self) is NormalModel and self.degrees == 1 and self.scale.side == "any"
+        return self.degrees == 1 and self.scale.side == "any"
 
     def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
         """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
@@ -145,9 +146,18 @@ class NormalModel(Charted):
         return once(bent[0]), once(bent[1]), weight
 
     @property
-    def chart(self) -> Chart | None:
-        if self.groups > 1:
-            return None
+    def tabulates(self) -> bool:
+        return self.groups < 2
+
+    def integrates_transfer(self, alternative: Model, constraint: Constraint) -> bool:
+        free_mean = isinstance(alternative, NormalModel) and alternative.groups == 1 and alternative.gap_is_sufficient
+        return free_mean and constraint.has_pair_moments(self.mean)
+
+    def transfer_density(self, constraint: Constraint, nodes: Array, typical: Array, depth: Array, u: Array) -> Array:
+        return normal_transfer.density(self.mean, constraint, nodes, typical, depth, u)
+
+    @property
+    def chart(self) -> Chart:
         bounded = self.scale.side == "below"
         rarity = 2 if bounded else 0.42 * self.degrees if self.groups else 0.6
         return Chart(self.degrees, rarity, bounded, located=self.groups == 1)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ipjax.core.constraint import Constraint
 from ipjax.core.model import Model
-from ipjax.core.values import Data, Fit, Nodes, Sample, Theta
+from ipjax.core.values import BATCH, Data, Fit, Nodes, Sample, Theta
 from ipjax.numerics import quadrature, splines
 from ipjax.numerics.packing import in_chunks
 from ipjax.numerics.tracing import Array, is_traced
@@ -73,14 +73,19 @@ class NumericalPosterior(Model):
         rules = [rules[0], *(rule for rule in rules[1:] if length * self._cost(rule, length) <= _MOST_WORK)]
         if self.multimodal:
             rules = rules[-1:]
-        mode = in_chunks(_modes, (self, data), 16)
+        mode = in_chunks(_mode, (self, data), 200 * length)
+
+        def fitted(rule: _Rule) -> Fit:
+            one_scale = self._cost(rule, length) // (rule.points if self.scale is None else 1) * min(length, BATCH)
+            return in_chunks(_FITS[rule], (self, data, mode), 64 * (self._cost(rule, length) + one_scale + NODES))
+
         if is_traced(self, data):
-            return _fits(_PANELS if length <= _BREAKS else rules[0])(self, data, mode)
-        best = in_chunks(_fits(rules[0]), (self, data, mode), 16)
+            return fitted(_PANELS if length <= _BREAKS else rules[0])
+        best = fitted(rules[0])
         for rule in rules[1:]:
-            if (best.error <= tolerance).all():
+            if ((best.error <= tolerance) | ~np.isfinite(data.sample.values).all(-1)).all():
                 break
-            finer = in_chunks(_fits(rule), (self, data, mode), 16)
+            finer = fitted(rule)
             # A rule that is further from a finer one than their errors allow has missed something.
             unexplained = np.abs(best.log_marginal - finer.log_marginal) - finer.error
             best = best._replace(
@@ -143,11 +148,6 @@ def _mode(model: NumericalPosterior, data: Data) -> Array:
     first = jnp.zeros(2), solver.init(jnp.zeros(2)), jnp.inf, 0
     step = jax.lax.while_loop(lambda carry: (carry[2] > 1e-6) & (carry[3] < 100), improve, first)[0]
     return origin + units * step
-
-
-@jax.jit
-def _modes(model: NumericalPosterior, data: Data) -> Array:
-    return jax.lax.map(lambda one: _mode(*one), (model, data))
 
 
 def stretched(count: int, reach: Array) -> tuple[Array, Array]:
@@ -239,6 +239,4 @@ def summarise(log_mass: Array, open_ends: bool) -> tuple[Array, Array, Array, Ar
     return top + jnp.log(total), error, picked, log_weight
 
 
-@functools.cache
-def _fits(rule: _Rule) -> jax.stages.Wrapped:
-    return jax.jit(lambda *batch: jax.lax.map(lambda one: _fit(rule, *one), batch))
+_FITS = {rule: functools.partial(_fit, rule) for rule in (_NEAR, _WIDE, _PANELS)}

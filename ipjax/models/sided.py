@@ -21,8 +21,12 @@ class SidedNormalModel(NormalModel):
     side: int = field(static=True, default=1)
 
     @property
-    def chart(self) -> None:
-        return None
+    def tabulates(self) -> bool:
+        return False
+
+    @property
+    def gap_is_sufficient(self) -> bool:
+        return False
 
     @property
     def exchangeable(self) -> bool:

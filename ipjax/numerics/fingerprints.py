@@ -16,7 +16,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from ipjax.numerics.modules import replace
-from ipjax.numerics.tracing import PyTree
+from ipjax.numerics.tracing import PyTree, concretely
 
 _T = TypeVar("_T")
 
@@ -65,7 +65,7 @@ class Fingerprinted:
         self.function, self.name, self.examples = function, name, examples
         hashed = hashlib.sha256()
         try:
-            with jax.core.eval_context(), jax.enable_x64():
+            with concretely(), jax.enable_x64():
                 for arguments in *others, examples:
                     program, self.output = _trace(function, arguments)
                     hashed.update(re.sub(r" at \S+", "", str(program)).encode())  # addresses and source files

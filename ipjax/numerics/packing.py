@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ipjax.numerics.devices import chunk_size, map_rows
 from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace, precisely
 
 
@@ -64,11 +65,28 @@ def concatenate(trees: list[PyTree]) -> PyTree:
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
-def in_chunks(function: Callable[..., PyTree], rows: PyTree, largest: int) -> PyTree:
-    """Apply a batched function in float64, on a few fixed batch sizes, so memory and compilation are bounded."""
+def padded(index: np.ndarray) -> np.ndarray:
+    """To a power of two, by repeating the last, so that few lengths are compiled."""
+    return np.pad(index, (0, (1 << (len(index) - 1).bit_length()) - len(index)), "edge")
+
+
+@functools.cache
+def _mapped(function: Callable[..., PyTree], at_once: int) -> Callable[[PyTree], PyTree]:
+    return jax.jit(lambda rows: map_rows(lambda row: function(*row), rows, at_once))
+
+
+def in_chunks(function: Callable[..., PyTree], rows: PyTree, bytes_per_row: float | None = None) -> PyTree:
+    """Apply a function to each row in float64, in a few fixed batch sizes, so memory and compilation are bounded.
+
+    Without `bytes_per_row`, a row is a few numbers, and even a CPU takes many at once.
+    """
     count = len(jax.tree.leaves(rows)[0])
+    size = at_once = 256 if count <= 4096 else 2**14
+    if bytes_per_row is not None:
+        at_once = chunk_size(bytes_per_row)
+        size = 16 if at_once == 1 else min(at_once, len(padded(np.arange(count))))
+    mapped = _mapped(function, at_once)
     if count == 1 or is_traced(rows):
-        return precisely(function, *rows)
-    size = min(largest, 256) if count <= 4096 else largest
+        return precisely(mapped, rows)
     chunks = [take(rows, np.minimum(np.arange(start, start + size), count - 1)) for start in range(0, count, size)]
-    return take(concatenate([precisely(function, *chunk) for chunk in chunks]), slice(count))
+    return take(concatenate([precisely(mapped, chunk) for chunk in chunks]), slice(count))

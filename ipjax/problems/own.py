@@ -42,7 +42,7 @@ class OwnProblem(Problem):
             model.check_set(completed)
         return completed
 
-    def jumps(self, constraint: Constraint, observed: Observed) -> str | None:
+    def jumps(self, constraint: Constraint, observed: Observed, in_center: bool) -> str | None:
         models = self.pair.null, self.pair.alternative
         if any(getattr(model, "discrete", False) for model in models):
             return "the data are discrete, so the Bayes factor changes with b in steps; sweep b to see them"
@@ -57,7 +57,7 @@ class OwnProblem(Problem):
                     "a model's draws jump as the box changes, as with rejection sampling or discrete values; "
                     "draw with box.sample or an inverse CDF, or sweep b"
                 )
-        return super().jumps(constraint, observed)
+        return super().jumps(constraint, observed, in_center)
 
 
 @jax.jit

@@ -1,157 +1,248 @@
-"""Concrete calls: check the burn-in, and add work until the standard error is reached."""
+"""Untraced calls: choose the chunks, run a round, and add work until the standard error is reached."""
 
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Callable
 
+import jax
 import numpy as np
 
-from ipjax import quality
-from ipjax.core.model import Pair
+from ipjax.estimators import diagnostics
+from ipjax.estimators.base import Estimator
 from ipjax.estimators.diagnostics import Outcome
 from ipjax.estimators.ensemble import BLOCK
-from ipjax.estimators.row import Bulk, Kernel
-from ipjax.estimators.stages import AVERAGES
-from ipjax.numerics.packing import concatenate, take
-from ipjax.run import budget
-from ipjax.run.budget import Schedule
-from ipjax.run.groups import Group, Rows, Run
-from ipjax.run.simulation import Simulation, Stage
+from ipjax.estimators.goal import Goal
+from ipjax.estimators.row import DataArrays, Direction
+from ipjax.numerics.devices import chunk_size
+from ipjax.numerics.packing import concatenate, padded, take
+from ipjax.run import batch, budget, interpolation, placement
+from ipjax.run.batch import Static
+from ipjax.run.budget import Plan
+from ipjax.run.job import Rows
+from ipjax.run.simulation import Simulation, Stage, Store, digest
 
-_GROUP = 256  # rows that share one schedule
-_MARGIN = 0.85  # aim this far below the target's variance, so that one more round usually suffices
-_NEAR = 0.99  # of the target, which leaves room for the errors of approximations
-_LONG_SECONDS = 1.0
-_PATIENCE = 4  # times the default budget, for a row that would otherwise be unreliable
-_RELAY_PATIENCE = 8  # times the default work, where a relay needs it to be reliable
-_POOLED_PATIENCE = 30  # times that work
-_LONGEST_LEAP = 30  # a rough estimate of the error should not commit more work than this factor
+_GROUP = 256  # rows that share one plan on a CPU; an eighth of that where each has its own chain
+_PIECES = 4  # of a lone row's integration, for threads to share
 
 
-class _Limits(NamedTuple):
-    """Each field holds a number for the chains' steps, and one for the integration's blocks."""
+@dataclasses.dataclass
+class Run:
+    """What all the rows of one call share."""
 
-    prices: np.ndarray  # nominal seconds, for the whole group
-    alone: np.ndarray  # what a default call may spend on a single row
-    shared: np.ndarray  # and on each of these, beyond what reliability needs
+    estimator: Estimator
+    goal: Goal
+    direction: Direction | None
+    recurrent: bool  # whether the chain is known to have a stationary law
+    store: Store
+    progress: Callable[[str, int], Callable[[float], object]]
+    allowance: budget.Allowance
 
-    @staticmethod
-    def of(group: Group, pair: Pair, share: float) -> "_Limits":
-        method, rows = group.run.method, group.rows
-        observations = 0 if rows.bulk.sample is None else rows.bulk.sample.values.shape[-1]
-        costs, counts = budget.costs(method, pair, group.depth > 0, observations), [len(group.leaders), group.count]
-        alone = budget.DEFAULT_SECONDS / np.maximum(costs, 1e-12)
-        shared = alone * np.where([len(rows.kernels) == 1 and not group.averages, False], 1, share / np.array(counts))
-        patience = _RELAY_PATIENCE if pair.relays(method.estimator) else 1
-        return _Limits(costs * counts, alone * patience, shared)
+    @property
+    def dtype(self) -> np.dtype:
+        return jax.dtypes.canonicalize_dtype(float)
 
-
-def _fixed_plan(run: Run, pair: Pair) -> Schedule | None:
-    """A chain with no stationary law gains nothing from more steps, so it gets a short run to show that."""
-    if run.goal.steps is None and run.settles:
-        return None
-    return budget.fixed(run.method, pair, run.goal._replace(steps=run.goal.steps or 4 * BLOCK), np.float64(0))
+    def chunk(self, rows: Rows) -> int:
+        return chunk_size(self.estimator.bytes_for(rows.kernel))
 
 
-def settle(run: Run, kernel: Kernel) -> tuple[Simulation, int, Stage]:
-    """Simulate with no data, lengthening the burn-in until the chains pass its checks."""
-    fixed = _fixed_plan(run, kernel.pair)
-    plan: Schedule | None = fixed or budget.first_plan(run.method, kernel.pair, run.goal, 0.0)
-    while plan is not None:
-        simulation, steps = run.simulation(kernel, 0.0, plan, None, Bulk()), int(plan.steps)
-        stage = simulation.reach(steps, run.store, run.progress("simulating", 1))
-        cost = budget.costs(run.method, kernel.pair, splits=False, observations=0)[0]
-        plan = None if fixed or quality.has_settled(stage.rhat, stage.drift) else budget.longer_burn_in(plan, cost)
-    return simulation, steps, stage
+class Group:
+    """Rows that are estimated together, and the distinct chains that they need."""
+
+    def __init__(self, run: Run, rows: Rows, depth: float | None = None) -> None:
+        self.run, self.rows, self.count, self.kernel = run, rows, len(rows.matrix), rows.kernel
+        self.chunk = run.chunk(rows)
+        if depth is None:
+            depth = run.estimator.depth(self.kernel.pair, rows.shortfalls.max()) if run.goal.steps is None else 0
+        self.depth = np.float64(depth)
+        self.leaders, self.chain_of = np.zeros(1, int), np.zeros(self.count, int)
+        if run.estimator.sees_data:
+            self.leaders = self.chain_of = np.arange(self.count)
+        elif run.estimator.simulates and not rows.share_chain:
+            _, self.leaders, self.chain_of = np.unique(rows.chains(), axis=0, return_index=True, return_inverse=True)
+        self.together = self.chunk > 1 and len(self.leaders) > 1 and run.store.takes_chunks
+
+    def _simulation(self, index: np.ndarray, plan: Plan) -> Simulation:
+        estimator, direction = self.run.estimator, self.run.direction
+        rows = self.rows if self.count == 1 else self.rows.take(index)
+        if direction is not None:
+            direction = batch.chain_direction(estimator, rows.kernel_layout.unpack(rows.kernels), direction)
+        layout, packed = rows.settings(self.depth, with_rows=estimator.sees_data, count=len(index))
+        arrays = take(rows.arrays, rows.data_set) if estimator.sees_data else DataArrays()
+        inputs = packed.astype(self.run.dtype), arrays, np.broadcast_to(rows.keys, (len(index), 2))
+        packed, arrays, keys = inputs if self.together else take(inputs, 0)
+        return Simulation(
+            Static(estimator, layout, direction), packed, arrays, keys, int(plan.burn_in), int(plan.middle)
+        )
+
+    def simulations(self, plan: Plan) -> list[Simulation]:
+        """One for each distinct chain, or one for all of them together."""
+        return [
+            self._simulation(index, plan)
+            for index in ([padded(self.leaders)] if self.together else self.leaders[:, None])
+        ]
+
+    def simulate(self, plan: Plan) -> list[batch.Prior]:
+        if not self.run.estimator.simulates:
+            return [batch.NO_PRIOR]
+        simulations = self.simulations(plan)
+        report = self.run.progress("simulating", len(simulations))
+        return [simulation.reach(int(plan.steps), self.run.store, report).prior for simulation in simulations]
+
+    def _by_row(self, parts: list) -> object:
+        """From one part for each simulation to arrays with an axis of rows."""
+        stacked = parts[0] if self.together else jax.tree.map(lambda *leaves: np.array(leaves), *parts)
+        return take(stacked, self.chain_of)
+
+    def _integrate(self, tables: list[batch.Dual], plan: Plan) -> np.ndarray:
+        """Axes (rows, pieces of the work, fields, replicates, halves, models)."""
+        run, rows, blocks, nested = self.run, self.rows, int(plan.blocks), int(plan.nested)
+        static, matrix = Static(run.estimator, rows.layout, run.direction), rows.matrix.astype(run.dtype)
+        keys, at_once = np.broadcast_to(rows.keys, (self.count, 2)), self.chunk > 1 and self.count > 1
+        pieces = min(blocks, _PIECES) if self.count < _PIECES and not at_once else 1
+        report = run.progress("integrating", pieces * self.count)
+
+        def one(item: int) -> np.ndarray:
+            index, piece = divmod(item, pieces)
+            span = np.array([piece * blocks // pieces, (piece + 1) * blocks // pieces, nested], np.int32)
+            arrays, table = take(rows.arrays, rows.data_set[index]), tables[self.chain_of[index]]
+            sums = batch.evaluate(static, matrix[index], arrays, keys[index], table, span)
+            report(1)
+            return np.asarray(sums)
+
+        def compute() -> np.ndarray:
+            if not at_once:
+                return np.array(placement.each(one, range(pieces * self.count)))
+            index, shared = padded(np.arange(self.count)), len(self.leaders) == 1
+            table = tables[0] if shared else take(self._by_row(tables), index)
+            inputs = matrix[index], take(rows.arrays, rows.data_set[index]), keys[index], table
+            span, axes = np.array([0, blocks, nested], np.int32), (0, 0, 0, None if shared else 0, None)
+            return np.asarray(batch.evaluate(static, *inputs, span, axes=axes))[: self.count]
+
+        found = run.store.remember(
+            lambda: digest(matrix, rows.data_set, blocks, nested, tables, *rows.keys[1:]), compute
+        )
+        return found.astype(float).reshape(self.count, pieces, *found.shape[1:])
+
+    def evaluate(self, plan: Plan) -> tuple[Outcome, np.ndarray]:
+        """The outcome, and the part of each row's variance, and of its slope's, that the integration adds."""
+        priors, sloped = self.simulate(plan), self.run.direction is not None
+        summaries = [prior.summary for prior in priors]
+        if self.run.estimator.sees_data:
+            sums = jax.tree.map(lambda leaf: np.asarray(leaf, float), self._by_row(summaries))
+            pooled = diagnostics.Pooled.of_sums(*sums)
+        else:
+            pooled = diagnostics.Pooled.of_integrals(self._integrate(summaries, plan), sloped)
+        mixing = np.array([(prior.rhat, prior.drift) for prior in priors])
+        rhat, drift = (mixing[0] if self.together else mixing.T)[:, self.chain_of]
+        return diagnostics.conclude(pooled, rhat, drift, plan.effort(self.run.estimator)), pooled.integration_variances
+
+    def prices(self, share: float) -> budget.Prices:
+        """`share` is this group's part of the whole call. A table that every row reads is paid for only once."""
+        estimator, sample = self.run.estimator, self.rows.arrays.sample
+        step = estimator.step_seconds(self.kernel, bool(self.depth), 0 if sample is None else sample.values.shape[-1])
+        counts = np.array([len(self.leaders), self.count])
+        shares = np.where([self.rows.share_chain and not estimator.sees_data, False], 1, share / counts)
+        return budget.Prices(np.array([step, estimator.block_seconds(self.kernel)]), counts, shares)
+
+    def fixed_plan(self) -> Plan | None:
+        """A chain with no stationary law gains nothing from more steps, so it gets a short run to show that."""
+        if self.run.goal.steps is None and self.run.recurrent:
+            return None
+        return budget.given_plan(self.run.estimator, self.kernel, self.run.goal, self.run.goal.steps or 4 * BLOCK)
+
+    def first_plan(self) -> Plan:
+        run = self.run
+        return budget.first_plan(run.estimator, self.kernel, run.goal, self.depth, self.count // len(self.leaders))
+
+    def settled(self) -> tuple[Simulation, Plan, Stage]:
+        """Simulate one chain with no data, lengthening the burn-in until it passes its checks."""
+        fixed = self.fixed_plan()
+        plan = fixed or self.first_plan()
+        while True:
+            (simulation,) = self.simulations(plan)
+            stage = simulation.reach(int(plan.steps), self.run.store, self.run.progress("simulating", 1))
+            finished = fixed or stage.prior.settled
+            if finished or not (longer := budget.longer_burn_in(plan, self.prices(1).each[0])):
+                return simulation, plan, stage
+            plan = longer
 
 
-def _needs(outcome: Outcome, own: np.ndarray, target: float, costs: np.ndarray) -> np.ndarray:
-    """For each row, the factors on the chains' work and the integration's that reach the target at least cost."""
-    factors = []
-    for estimate, own_variance, goal in zip(outcome[:2], own, (target, budget.SLOPE_FACTOR * target), strict=True):
-        if estimate is not None:
-            variance = quality.spread_se(estimate.deviations) ** 2
-            # The split is itself an estimate, so neither side is ever taken to be blameless.
-            own_part = np.clip(own_variance, 0.02 * variance, variance)
-            parts = np.stack([np.maximum(variance - own_part, np.minimum(0.15 * variance, 0.5 * goal**2)), own_part])
-            parts = np.where(costs[:, None] > 0, parts if costs.all() else variance, 0)
-            prices = np.maximum(costs, 1e-12)[:, None]
-            best = np.sqrt(parts / prices) * np.sqrt(parts * prices).sum(0) / (_MARGIN * goal**2)
-            factors.append(np.where(variance > (_NEAR * goal) ** 2, np.maximum(best, 1), 1))
-    needed = np.max(factors, axis=0)
-    needed = np.where(outcome.diagnostics.well_weighted | (costs[:, None] == 0), needed, np.maximum(needed, 3))
-    return np.where(np.isfinite(needed).all(0) & np.isfinite(outcome.log_ratio.value), needed, 1)
-
-
-def in_order(outcomes: list[Outcome], indices: list[np.ndarray]) -> Outcome:
+def _in_order(outcomes: list[Outcome], indices: list[np.ndarray]) -> Outcome:
     return take(concatenate(outcomes), np.argsort(np.concatenate(indices)))
 
 
-def _growth(run: Run, pair: Pair, outcome: Outcome, own: np.ndarray, work: np.ndarray, limits: _Limits) -> np.ndarray:
-    """For each row, the factors on the kept steps and on the blocks that its next round should have."""
-    goal, checks, work, alone = run.goal, outcome.diagnostics, work[:, None], limits.alone[:, None]
-    costs = work[:, 0] * limits.prices
-    wanted = work * _needs(outcome, own, goal.se, costs)
-    if goal.insist:
-        wanted = np.where(checks.well_weighted & checks.settled, wanted, np.minimum(wanted, _PATIENCE * alone))
-        if pair.pooled:  # no amount of work removes the pool's own error
-            wanted = np.minimum(wanted, _POOLED_PATIENCE * alone)
-        budget.refuse_hopeless(wanted[0].max() * run.method.chains, goal)
-    else:
-        # A last small step up to the cap would repeat the integration for almost nothing.
-        wanted = np.minimum(wanted, np.where(work < 0.7 * limits.shared[:, None], limits.shared[:, None], work))
-    if goal.se < quality.LARGEST_SE:
-        needed = work * _needs(outcome, own, 0.85 * quality.LARGEST_SE, costs)
-        wanted = np.maximum(wanted, np.minimum(needed, _PATIENCE * alone))
-    growth = np.minimum(wanted / work, _LONGEST_LEAP)
-    # Steps are never wasted, and one large weight can inflate the error for a while, so a long way is gone in parts.
-    long = costs[0] * growth[0].max() > max(_LONG_SECONDS, 5 * costs[1] * growth[1].max())
-    return np.minimum(growth, np.maximum(1.4, growth / 3)) if long else growth
-
-
-def _finished(outcome: Outcome, target: float) -> bool:
-    checks, estimates = outcome.diagnostics, zip(outcome[:2], (target, budget.SLOPE_FACTOR * target), strict=True)
-    precise = all((one.se <= _NEAR * goal).all() for one, goal in estimates if one is not None)
-    return precise and bool((checks.settled & checks.well_weighted).all())
-
-
-def _pursue(run: Run, rows: Rows, share: float, plan: Schedule | None = None) -> Outcome:
-    """`share` is these rows' part of the whole call."""
-    group, pair = Group(run, rows), rows.kernel(0).pair
-    if fixed := _fixed_plan(run, pair):
-        return group.evaluate(fixed)[0]
-
-    plan = plan or budget.first_plan(run.method, pair, run.goal, group.depth, group.count // len(group.leaders))
+def pursue(group: Group, share: float = 1.0, plan: Plan | None = None) -> tuple[Outcome, Plan]:
+    """Add rounds until the goal or a limit is reached. The plan is that of the last round."""
+    run, rows = group.run, group.rows
+    if fixed := group.fixed_plan():
+        return group.evaluate(fixed)[0], fixed
+    plan = plan or group.first_plan()
     while True:
-        outcome, own = group.evaluate(plan)
-        if _finished(outcome, run.goal.se):
-            return outcome
-        limits, work = _Limits.of(group, pair, share), np.array([plan.steps - plan.burn_in, plan.blocks])
+        outcome, variances = group.evaluate(plan)
+        if budget.is_met(outcome, run.goal.se):
+            return outcome, plan
+        prices = group.prices(share)
         unfinished = ~outcome.diagnostics.settled & np.isfinite(outcome.log_ratio.value)
-        following = budget.longer_burn_in(plan, limits.prices[0] / len(group.leaders)) if unfinished.any() else None
+        following = budget.longer_burn_in(plan, prices.each[0]) if unfinished.any() else None
         if following is None:
-            growth = _growth(run, pair, outcome, own, work, limits)
-            unfinished = (growth > 1).any(0)
-            if not unfinished.any():
-                return outcome
-            more_steps, more_blocks = growth.max(1)
-            kept = budget.round_up(work[0] * max(more_steps, 1.15)) if more_steps > 1 else work[0]
-            following = budget.with_more_points(plan, max(more_blocks, 1))._replace(steps=plan.burn_in + kept)
+            factors = budget.growth(run.goal, run.estimator.chains, outcome, variances, plan, prices)
+            unfinished = (factors > 1).any(0)
+            following = budget.enlarged(plan, *np.nan_to_num(factors, nan=1).max(1))
+        added = following.steps - plan.steps * (following.burn_in == plan.burn_in), following.blocks
+        counts = np.minimum(prices.counts, unfinished.sum())
+        if not unfinished.any() or not run.allowance.spend(added @ (prices.each * counts)):
+            return outcome, plan
         plan = following
 
         # A sweep's points stay together while that is affordable, which keeps its curve smooth.
-        affordable = ([plan.steps - plan.burn_in, plan.blocks] <= 1.3 * limits.shared).all()
+        affordable = (plan.work <= 1.3 * prices.shared).all()
         if not unfinished.all() and not (affordable and np.ptp(rows.data_set) == 0):
             done, rest = np.flatnonzero(~unfinished), np.flatnonzero(unfinished)
-            remaining = rows.take(rest)._replace(depths=np.full(len(rest), group.depth))
-            return in_order([take(outcome, done), _pursue(run, remaining, share, plan)], [done, rest])
+            further, plan = pursue(Group(run, rows.take(rest), group.depth), share, plan)
+            return _in_order([take(outcome, done), further], [done, rest]), plan
+
+
+def directly(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
+    """Every row by itself, in groups of bounded size. `share` is these rows' part of the whole call."""
+    count, chunk = len(rows.matrix), run.chunk(rows)
+    size = chunk if chunk > 1 else _GROUP if rows.share_chain and not run.estimator.sees_data else _GROUP // 8
+    if count <= size:
+        return pursue(Group(run, rows), share)[0]
+    depths = run.estimator.depth(rows.kernel.pair, rows.shortfalls)
+    order = np.lexsort((depths, *(() if rows.share_chain else rows.chains().T)))
+    groups = np.array_split(order, -(-count // size))
+    return _in_order([pursue(Group(run, rows.take(group)), share / len(groups))[0] for group in groups], groups)
+
+
+def _in_parts(run: Run, rows: Rows, share: float, labels: np.ndarray) -> Outcome:
+    parts = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    return _in_order([estimate(run, rows.take(part), share / len(parts)) for part in parts], parts)
 
 
 def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
-    """Every row directly, in groups of bounded size."""
+    """By interpolation where that serves, cutting the batch in two until it does."""
     count = len(rows.matrix)
-    size = _GROUP if len(rows.kernels) == 1 and run.method.estimator not in AVERAGES else _GROUP // 8
-    with np.errstate(all="ignore"):
-        if count <= size:
-            return _pursue(run, rows, share)
-        order = np.lexsort((rows.depths, *(rows.kernels.T if len(rows.kernels) > 1 else ())))
-        groups = np.array_split(order, -(-count // size))
-        return in_order([_pursue(run, rows.take(group), share / len(groups)) for group in groups], groups)
+    if not interpolation.may_serve(run.estimator, run.goal, rows, count):
+        return directly(run, rows, share)
+    if len(rows.keys) > 1:
+        keys, labels = np.unique(rows.keys, axis=0, return_inverse=True)
+        if len(keys) > 1:
+            few = interpolation.may_serve(run.estimator, run.goal, rows, count // len(keys))
+            return _in_parts(run, rows, share, labels) if few else directly(run, rows, share)
+        rows = rows._replace(keys=keys)
+
+    design = interpolation.Design.of(rows, most_axes=3)
+    if design.covers_rows and (far := design.beyond_gap()) is not None:
+        return _in_parts(run, rows, share, far)
+    if not design.pays():
+        return directly(run, rows, share)
+    # Interpolation adds a little error, and can raise the noise between nodes.
+    tighter = dataclasses.replace(run, goal=run.goal._replace(se=0.9 * run.goal.se))
+    at_nodes = directly(tighter, design.nodes(), share)
+    found = design.interpolate(at_nodes, run.goal)
+    hopeless = not at_nodes.diagnostics.settled.any() and np.isfinite(found.errors).all()
+    overshoots = run.goal.insist and found.outcome.log_ratio.se.max() > run.goal.se
+    if (found.accurate and not overshoots) or hopeless or not len(design.spans):
+        return found.outcome
+    upper = design.positions[:, np.argmax(found.errors if found.sound else design.spans)] > 0
+    del found, design
+    return _in_parts(run, rows, share, upper)

@@ -12,41 +12,61 @@ from collections.abc import Callable
 import numpy as np
 
 from ipjax import storage
-from ipjax.numerics.tracing import PyTree
+from ipjax.core.problem import Problem
+from ipjax.core.values import Observed
 from ipjax.run import placement
-from ipjax.run.compiled import Dual
-from ipjax.run.groups import Run
+from ipjax.run.adaptive import Run
+from ipjax.run.batch import Dual
 from ipjax.run.simulation import Simulation, Stage, Store, digest
 
 _KIND = "checkpoint"
+_SUBJECT = "problem, data or constraint"
+
+
+def is_redescribed(problem: Problem, observed: Observed | None) -> bool:
+    """Whether the call holds users' own code, a shift, or means that need more digits than a float has."""
+    has_remainders = observed is not None and bool(np.any(observed.spread.remainder))
+    return problem.recipe is None or problem.shift is not None or has_remainders
 
 
 class Checkpoints(Store):
-    def __init__(self, folder: str | os.PathLike, run: Run, subject: PyTree) -> None:
-        """`subject` holds the standardised problem, data and constraint."""
-        super().__init__()
+    def __init__(self, folder: str | os.PathLike, run: Run, keys: np.ndarray, subject: str, redescribed: bool) -> None:
+        """`subject` is the digest of the standardised problem, data and constraint.
+
+        Version 0.1.0 digested users' functions, and data far from zero, with a loss. So where a call is `redescribed`,
+        that version's digest cannot be compared. Its folder is taken on trust, which is safe: a piece is named by all
+        that it depends on, and one that the call does not name is left alone.
+        """
+        super().__init__(takes_chunks=run.store.takes_chunks)
         self.folder = pathlib.Path(folder)
         if self.folder.exists() and not self.folder.is_dir():
             raise ValueError(f"the checkpoint {self.folder} is a file; it must be a folder")
         settings = {
-            "key": digest(run.key),
-            "effort or estimator": digest(run.method.estimator, run.goal),
+            "key": digest(keys),
+            "effort or estimator": digest(run.estimator.name, run.goal),
             "derivative": digest(str(run.direction)),
             "precision": str(run.dtype),
-            "problem, data or constraint": digest(subject),
+            _SUBJECT: subject,
         }
         manifest = self.folder / "settings.npz"
-        if manifest.exists():
-            stored = storage.read(manifest, _KIND)[0].get("settings", {})
-            changed = [name for name in settings if stored.get(name) != settings[name]]
-            if changed:
-                raise ValueError(
-                    f"the checkpoint {self.folder} belongs to a run with different settings ({'; '.join(changed)}); "
-                    "use those settings, or another folder"
-                )
-        else:
+        header = storage.read(manifest, _KIND)[0] if manifest.exists() else {"settings": settings}
+        stored = header.get("settings", {}) | ({_SUBJECT: subject} if redescribed and "lossless" not in header else {})
+        if changed := [name for name in settings if stored.get(name) != settings[name]]:
+            raise ValueError(
+                f"the checkpoint {self.folder} belongs to a run with different settings ({'; '.join(changed)}); "
+                "use those settings, or another folder"
+            )
+        if not manifest.exists() or header["settings"] != settings:
             self.folder.mkdir(parents=True, exist_ok=True)
-            storage.write(manifest, _KIND, {"settings": settings}, {})
+            storage.write(manifest, _KIND, {"settings": settings, "lossless": True}, {})
+
+    @staticmethod
+    def _read(path: pathlib.Path) -> dict[str, np.ndarray] | None:
+        """None for a piece that is missing or damaged, which is then computed again."""
+        try:
+            return storage.read(path, _KIND)[1]
+        except (FileNotFoundError, storage.DamagedFileError):
+            return None
 
     def _stored(self, simulation: Simulation, kind: str) -> dict[int, pathlib.Path]:
         return {int(path.stem.rpartition("-")[2]): path for path in self.folder.glob(f"{kind}-{simulation.name}-*.npz")}
@@ -54,7 +74,10 @@ class Checkpoints(Store):
     def _write(self, simulation: Simulation, kind: str, steps: int, state: Dual) -> None:
         earlier = self._stored(simulation, "passing")
         storage.write(
-            self.folder / f"{kind}-{simulation.name}-{steps}.npz", _KIND, {}, storage.named_leaves(state, "state")
+            self.folder / f"{kind}-{simulation.name}-{steps}.npz",
+            _KIND,
+            {},
+            storage.named_leaves(tuple(state), "state"),
         )
         for at, path in earlier.items():
             if at < steps:
@@ -63,14 +86,16 @@ class Checkpoints(Store):
     def latest(self, simulation: Simulation, steps: int) -> tuple[int, Stage | None]:
         done, stage = super().latest(simulation, steps)
         stored = self._stored(simulation, "passing") | self._stored(simulation, "stage")
-        furthest, disputed = steps, True
-        while disputed:
+        furthest = steps
+        while furthest:
             furthest, most = placement.across_processes(max((at for at in stored if done < at <= furthest), default=0))
-            disputed = furthest != most
-        if not furthest:
-            return done, stage
-        state = storage.filled_like(simulation.start(), storage.read(stored[furthest], _KIND)[1], "state")
-        return furthest, simulation.stage_of(state)
+            if furthest and furthest == most:
+                arrays = self._read(stored[furthest])
+                if all(placement.across_processes(arrays is not None)):
+                    state = storage.filled_like(tuple(simulation.start()), arrays or {}, "state")
+                    return furthest, simulation.stage_of(Dual(*state))
+                furthest -= 1
+        return done, stage
 
     def keep(self, simulation: Simulation, steps: int, stage: Stage) -> None:
         self._write(simulation, "stage", steps, stage.state)
@@ -81,8 +106,9 @@ class Checkpoints(Store):
 
     def remember(self, name: Callable[[], str], compute: Callable[[], np.ndarray]) -> np.ndarray:
         path = self.folder / f"sums-{name()}.npz"
-        if all(placement.across_processes(path.exists())):
-            return storage.read(path, _KIND)[1]["sums"]
+        stored = self._read(path)
+        if all(placement.across_processes(stored is not None)) and stored is not None:
+            return stored["sums"]
         sums = compute()
         storage.write(path, _KIND, {}, {"sums": sums})
         return sums

@@ -1,90 +1,92 @@
 """Draws that are kept on request: paths of the chain, and weighted points of the alternative's posterior."""
 
+from collections.abc import Callable
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core import transition
+from ipjax.core.transition import Step
 from ipjax.core.values import Theta
-from ipjax.estimators import two_sided
 from ipjax.estimators.averages import Bridge
-from ipjax.estimators.method import CHAINLESS
-from ipjax.estimators.relay import Relay
-from ipjax.estimators.row import Bulk, Kernel
+from ipjax.estimators.row import DataArrays, Kernel, Row, Setting
+from ipjax.estimators.two_sided import Integrating
 from ipjax.numerics import noise
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, PyTree
 from ipjax.run import placement
-from ipjax.run.compiled import Form
+from ipjax.run.batch import Static
 
 _FIRST_COUNTER = np.uint32(2**30)  # apart from the noise of the chain and of the integration
-_POSTERIOR_POINTS = 2048
+_POSTERIOR_POINTS = 2048  # in each replicate
 _POSTERIOR_STEPS = 32
 
 
-def _walk(kernel: Kernel, key: Array, theta0: Theta, counters: Array, spare: int, record: PyTree) -> PyTree:
-    """`record(step, u)` after each row of counters, with axes (rows, replicates, ...)."""
-    replicates, lanes = theta0.scale.shape
+def _walk(
+    kernel: Kernel, key: Array, start: tuple[Theta, PyTree], counters: Array, spare: int, record: Callable
+) -> PyTree:
+    """What `record(carried, step, u)` gives after each row of counters, with axes (rows, replicates, ...)."""
+    replicates, lanes = start[0].scale.shape
     dimensions = sum(transition.noise_sizes(kernel.pair)) + spare
 
-    def move(theta0: Theta, shift: Array) -> tuple[Theta, PyTree]:
+    def move(state: tuple, shift: Array) -> tuple[tuple, PyTree]:
+        theta0, carried = state
         u = noise.uniforms(shift, lanes, theta0.scale.dtype)
         step = transition.transition(*kernel, theta0, u)
-        return step.theta0, record(step, u)
+        recorded, carried = record(carried, step, u)
+        return (step.theta0, carried), recorded
 
-    def one(theta0: Theta, counter: Array) -> tuple[Theta, PyTree]:
-        return jax.vmap(move)(theta0, noise.shifts(key, _FIRST_COUNTER + counter, replicates, dimensions))
+    def one(state: tuple, counter: Array) -> tuple[tuple, PyTree]:
+        return jax.vmap(move)(state, noise.shifts(key, _FIRST_COUNTER + counter, replicates, dimensions))
 
-    def several(theta0: Theta, row: Array) -> tuple[Theta, PyTree]:
-        theta0, records = jax.lax.scan(one, theta0, row)
-        return theta0, jax.tree.map(lambda leaf: leaf[-1], records)
+    def several(state: tuple, row: Array) -> tuple[tuple, PyTree]:
+        state, records = jax.lax.scan(one, state, row)
+        return state, jax.tree.map(lambda leaf: leaf[-1], records)
 
-    return jax.lax.scan(several, theta0, counters.astype(np.uint32))[1]
+    return jax.lax.scan(several, start, counters.astype(np.uint32))[1]
 
 
 @placement.Compiled
-def paths(shape: tuple[Form, int, int], packed: Array, key: Array, theta0: Theta) -> tuple[Theta, Theta]:
-    """Both models' parameters in the box's frame, with axes (..., replicates, lanes, steps)."""
-    form, steps, every = shape
+def paths(shape: tuple[Static, int, int, bool], packed: Array, key: Array, theta0: Theta) -> Step:
+    """Every `every`-th of the transitions, in the set's frame, with axes (..., replicates, lanes, steps)."""
+    static, steps, every, with_samples = shape
+
+    def record(_: None, step: Step, u: Array) -> tuple[Step, None]:
+        x, x_back = (step.x, step.x_back) if with_samples else (None, None)
+        return step._replace(origin=None, x=x, x_back=x_back, design=None, design_back=None), None  # type: ignore[arg-type]
+
     counters = np.arange(steps * every).reshape(steps, every)
-    thetas = _walk(
-        form.layout.unpack(packed).kernel, key, theta0, counters, 0, lambda step, _: (step.theta0, step.theta1)
-    )
-    return jax.tree.map(lambda leaf: leaf.transpose(*range(2, leaf.ndim - 1), 1, -1, 0), thetas)
+    found = _walk(static.layout.unpack(packed).kernel, key, (theta0, None), counters, 0, record)
+    return jax.tree.map(lambda leaf: leaf.transpose(*range(2, leaf.ndim - 1), 1, -1, 0), found)
 
 
-def _relayed(relay: Relay, kernel: Kernel, key: Array, theta0: Theta) -> tuple[Theta, Array]:
-    """The first half of the steps fills the relay's filter."""
-    counters = np.arange(4 * _POSTERIOR_STEPS)[:, None]
-    walked = _walk(kernel, key, theta0, counters, relay.noise_size, lambda step, u: (step, u))
-    unfilled = jax.vmap(relay.unfilled)(theta0.scale)
-    found = jax.lax.scan(lambda paths, now: jax.vmap(relay.advance)(paths, *now), unfilled, walked)[1][1]
-    return jax.tree.map(lambda leaf: jax.numpy.concatenate(leaf[len(counters) // 2 :], -1), found)
+def _along_chains(bridge: Bridge, row: Row, arrays: DataArrays, theta0: Theta, key: Array) -> tuple[Theta, Array]:
+    kernel = Kernel(row.pair, row.constraint).in_frame(row.box)
+    tally = bridge.tally(Setting(kernel, 0.0, row), arrays)
+    carried = jax.vmap(tally.first_paths)(theta0.scale)
+    filling = 0 if carried is None else 2 * _POSTERIOR_STEPS  # a particle filter's first steps are not kept
+    counters = np.arange(filling + max(filling, _POSTERIOR_STEPS))[:, None]
+    _, alternative = _walk(kernel, key, (theta0, carried), counters, tally.noise_size, tally.weighted)  # type: ignore[attr-defined]
+    return jax.tree.map(lambda leaf: jnp.concatenate(leaf[filling:], -1), alternative)
 
 
 @placement.Compiled
-def posterior(form: Form, packed: Array, bulk: Bulk, prior: PyTree, key: Array) -> tuple[Theta, Array]:
+def posterior(static: Static, packed: Array, arrays: DataArrays, prior: PyTree, key: Array) -> tuple[Theta, Array]:
     """Draws in the data's frame and log weights, with axes (..., replicates, points).
 
     `prior` is a table, or the places of settled chains, or nothing where the prior has a closed form.
     """
-    row, method = form.layout.unpack(packed), form.method
-    if method.estimator == "idle" and row.pair.relayed:
-        found = _relayed(
-            Relay(row, bulk, method.replicates), Kernel(row.pair, row.constraint).in_frame(row.box), key, prior
-        )
-    elif method.estimator == "idle":
-        bridge, kernel = Bridge(row, bulk), Kernel(row.pair, row.constraint).in_frame(row.box)
-        counters = np.arange(_POSTERIOR_STEPS)[:, None]
-        found = _walk(kernel, key, prior, counters, bridge.noise_size, lambda step, u: bridge.weighted(step, u)[1])
-        found = jax.tree.map(lambda leaf: jax.numpy.concatenate(leaf, -1), found)
+    row, estimator = static.layout.unpack(packed), static.estimator
+    if isinstance(estimator, Bridge):
+        found = _along_chains(estimator, row, arrays, prior, key)
     else:
+        assert isinstance(estimator, Integrating)
 
         def replicate(ratio: Array, shift: Array) -> tuple[Theta, Array]:
             u = noise.uniforms(shift, _POSTERIOR_POINTS, packed.dtype)
-            if method.estimator in CHAINLESS:
-                return two_sided.reciprocal(row.pair.alternative, bulk.alternative_nodes, row, bulk, u)
-            return two_sided.alternative_draws(row, bulk, replace(prior, ratio=ratio), u)
+            return estimator.alternative_draws(row, arrays, prior and replace(prior, ratio=ratio), u)
 
-        shifts = noise.shifts(key, _FIRST_COUNTER, method.replicates, sum(two_sided.noise_sizes(row.pair)))
-        found = jax.vmap(replicate)(None if prior is None else prior.ratio, shifts)
-    return jax.tree.map(lambda leaf: jax.numpy.moveaxis(leaf, 0, -2), found)
+        shifts = noise.shifts(key, _FIRST_COUNTER, estimator.replicates, estimator.noise_size(row.pair))
+        found = jax.vmap(replicate)(prior and prior.ratio, shifts)
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -2), found)

@@ -1,4 +1,4 @@
-"""Standardisation: from a problem, data and a constraint to flat rows in the data's frame and the box's."""
+"""Standardisation: from a problem, data and a constraint to flat rows in the data's frame and the set's."""
 
 import math
 from typing import NamedTuple
@@ -7,90 +7,166 @@ import jax
 import numpy as np
 
 from ipjax.core.constraint import Constraint, Frame
-from ipjax.core.model import Charted
 from ipjax.core.problem import Problem
 from ipjax.core.values import Data, Observed
 from ipjax.data import batch_shape, refuse
-from ipjax.estimators import splitting
-from ipjax.estimators.method import Estimator
-from ipjax.estimators.row import Bulk, Kernel, Row
-from ipjax.numerics.packing import as_rows, take
-from ipjax.numerics.tracing import Array, is_traced, namespace
+from ipjax.estimators.base import Estimator
+from ipjax.estimators.row import DataArrays, Kernel, Row, Setting
+from ipjax.numerics.packing import Layout, as_rows, pack, take
+from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace
 
 MOST_ROWS = 2 * 10**7
 FARTHEST = 1e100
 
 
+class Inputs(NamedTuple):
+    """A call's arrays, checked, with the data reduced. Their leading axes broadcast to the batch."""
+
+    problem: Problem
+    constraint: Constraint
+    frame: Frame
+    data: Data  # each array has one more axis
+    keys: Array  # and so has this
+
+    @staticmethod
+    def of(problem: Problem, observed: Observed, constraint: Constraint, keys: Array) -> "Inputs":
+        return Inputs(problem, constraint, observed.frame, observed.data, keys)
+
+    @property
+    def data_shape(self) -> tuple[int, ...]:
+        return batch_shape(data=np.broadcast_shapes(*map(np.shape, self.frame)), problem=self.problem.shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape = batch_shape(data=self.data_shape, constraint=self.constraint.shape, key=self.keys.shape[:-1])
+        if not 0 < math.prod(shape) <= MOST_ROWS:
+            raise ValueError(f"a batch must have from 1 to {MOST_ROWS:,} rows, but its shape is {shape}")
+        return shape
+
+    def event_ranks(self) -> PyTree:
+        """For each array, how many of its last axes belong to one row."""
+        return Inputs(
+            *(jax.tree.map(lambda _, rank=rank: rank, part) for part, rank in zip(self, (0, 0, 0, 1, 1), strict=True))
+        )
+
+
+def _of_rows(shared_or_own: PyTree, index: Array) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf if len(leaf) == 1 else leaf[index], shared_or_own)
+
+
+class Rows(NamedTuple):
+    """A batch as matrices, which are cheap to slice, compare and hand to a compiled function."""
+
+    layout: Layout
+    matrix: Array  # each line is a `Row`
+    kernel_layout: Layout
+    kernels: Array  # each line is a `Kernel`; a single line serves every row
+    keys: Array  # likewise
+    shortfalls: Array  # how far each row's scale is below the typical one of the null's prior, in logs
+    arrays: DataArrays  # by data set
+    data_set: Array
+
+    def take(self, index: Array) -> "Rows":
+        kernels, keys, shortfalls = _of_rows((self.kernels, self.keys, self.shortfalls), index)
+        matrix, data_set = self.matrix[index], self.data_set[index]
+        return self._replace(matrix=matrix, kernels=kernels, keys=keys, shortfalls=shortfalls, data_set=data_set)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The first."""
+        return self.kernel_layout.unpack(self.kernels[0])
+
+    @property
+    def share_chain(self) -> bool:
+        return len(self.kernels) == len(self.keys) == 1
+
+    def chains(self) -> np.ndarray:
+        """A line for each row, equal where rows can share a chain."""
+        return np.hstack(
+            [np.broadcast_to(part, (len(self.matrix), part.shape[1])) for part in (self.kernels, self.keys)]
+        )
+
+    def settings(self, depth: Array, with_rows: bool, count: int) -> tuple[Layout, Array]:
+        """Packed, for the first `count` rows."""
+        kernels = self.kernel_layout.unpack(self.kernels * np.ones((count, 1)))
+        return pack(Setting(kernels, depth * np.ones(count), self.layout.unpack(self.matrix) if with_rows else None))
+
+
 class Job(NamedTuple):
     shape: tuple[int, ...]
+    chain_shape: tuple[int, ...]  # the part of that along which the kernel or the key varies
     rows: Row
     kernels: Kernel  # one for each row, or a single one that serves them all
-    bulk: Bulk  # by data set
+    keys: Array  # likewise
+    arrays: DataArrays  # by data set
     data_set: np.ndarray  # of each row
     log_default_bf: Array  # the large term, under the default priors
     error: Array  # of that term
     relative_scale: Array  # of the data under the null, in half-widths
 
+    def take(self, index: np.ndarray) -> "Job":
+        """Some rows, as a flat batch."""
+        own = take((self.data_set, self.log_default_bf, self.error, self.relative_scale), index)
+        kernels, keys = _of_rows((self.kernels, self.keys), index)
+        return Job((len(index),), (len(index),), take(self.rows, index), kernels, keys, self.arrays, *own)
+
     def shortfalls(self) -> Array:
-        """How far each row's scale is below the bulk of the null's prior, in logs."""
-        null = self.kernels.pair.null
-        assert isinstance(null, Charted)
-        return null.bulk() - namespace(self.relative_scale).log(self.relative_scale)
+        if self.kernels.pair.chart is None:
+            return np.zeros(len(self.data_set))
+        return self.kernels.pair.charted.bulk() - namespace(self.relative_scale).log(self.relative_scale)
 
-    def depths(self) -> Array:
-        assert self.kernels.pair.chart is not None
-        return splitting.depth_for(self.kernels.pair.chart, self.shortfalls())
+    def chain_of(self) -> np.ndarray:
+        return _flat_index(self.chain_shape, self.shape)
 
-
-def box_frame(problem: Problem, constraint: Constraint, otherwise: Frame) -> Frame:
-    """The origin and unit in which the chain runs."""
-    if not problem.pair.standardised:
-        return Frame(np.float64(0), np.float64(1))
-    if constraint.bounded:
-        return Frame(constraint.center, constraint.b)
-    origin = otherwise.origin if problem.center is None else problem.center
-    return Frame(origin, otherwise.unit if problem.unit is None else problem.unit)
+    def packed(self) -> Rows:
+        return Rows(*pack(self.rows), *pack(self.kernels), self.keys, self.shortfalls(), self.arrays, self.data_set)
 
 
-def kernels_for(problem: Problem, constraint: Constraint, box: Frame, shape: tuple[int, ...]) -> Kernel:
+def _flat_index(part: tuple[int, ...], whole: tuple[int, ...]) -> np.ndarray:
+    """For each row of a batch, its place among those of a shape that broadcasts to it."""
+    return np.broadcast_to(np.arange(math.prod(part)).reshape(part), whole).ravel()
+
+
+def kernel_in(problem: Problem, constraint: Constraint, box: Frame) -> Kernel:
     """Rescaling needs no rule of its own: where it applies, the standardised kernels come out equal."""
-    kernels = Kernel(problem.pair, constraint).in_frame(box)
-    if not is_traced(kernels):
-        kernels = jax.tree.map(lambda leaf: leaf.flat[0] if leaf.ndim and np.ptp(leaf) == 0 else leaf, kernels)
-    return as_rows(kernels, shape if any(leaf.ndim for leaf in jax.tree.leaves(kernels)) else ())
+    kernel = Kernel(problem.pair, constraint).in_frame(box)
+    if is_traced(kernel):
+        return kernel
+    return jax.tree.map(lambda leaf: leaf.flat[0] if leaf.ndim and np.ptp(leaf) == 0 else leaf, kernel)
 
 
-def standardise(
-    problem: Problem, observed: Observed, constraint: Constraint, estimator: Estimator, tolerance: float
-) -> Job:
-    frame = observed.frame
-    data_shape = batch_shape(
-        data=np.broadcast_shapes(np.shape(frame.origin), np.shape(frame.unit)), problem=problem.shape
-    )
-    shape = batch_shape(data=data_shape, constraint=constraint.shape)
-    if not 0 < math.prod(shape) <= MOST_ROWS:
-        raise ValueError(f"a batch must have from 1 to {MOST_ROWS:,} rows, but its shape is {shape}")
-
-    pair = (problem.exact if estimator == "exact" and problem.exact else problem.pair).in_frame(frame)
-    data: Data = as_rows(observed.data, data_shape, event_rank=1)
-    flat_pair = as_rows(pair, data_shape)
-    for leaf in () if is_traced(flat_pair) else jax.tree.leaves(flat_pair):
+def standardise(inputs: Inputs, estimator: Estimator, tolerance: float) -> Job:
+    """`tolerance` is for the quadrature of the default marginals."""
+    (problem, constraint, frame, _, keys), data_shape, shape = inputs, inputs.data_shape, inputs.shape
+    pair = estimator.models(problem).in_frame(frame)
+    for leaf in () if is_traced(pair) else jax.tree.leaves(pair):
         refuse(abs(leaf) > FARTHEST, f"the null value is over {FARTHEST:.0e} times the data's spread from them")
+    data, flat_pair = as_rows(inputs.data, data_shape, event_rank=1), as_rows(pair, data_shape)
     null, alternative = flat_pair.null.fit(data, tolerance), flat_pair.alternative.fit(data, tolerance)
-    data_set = np.broadcast_to(np.arange(math.prod(data_shape)).reshape(data_shape), shape).ravel()
 
-    box = box_frame(problem, constraint, frame)
-    scalars = pair, constraint.in_frame(frame), Frame(frame.location(box.origin), frame.length(box.unit))
-    rows = Row(*as_rows(scalars, shape), *take(data[:2], data_set))
-    xp = namespace(null, alternative)
+    xp, arrays = namespace(null, alternative), DataArrays(None, null.nodes, alternative.nodes)
     log_default_bf, error = alternative.log_marginal - null.log_marginal, xp.hypot(null.error, alternative.error)
     # Rounding matters only in float32, where the evidence is overwhelming.
     error += 2 * np.finfo(log_default_bf.dtype).eps * (abs(null.log_marginal) + abs(alternative.log_marginal))
-    bulk = Bulk(None, null.nodes, alternative.nodes)
-    if estimator == "rao-blackwell":
-        bulk = bulk._replace(sample=data.sample)
-    if estimator == "ergodic":
-        log_default_bf, error, bulk = xp.zeros_like(error), xp.zeros_like(error), Bulk(data.sample)
-    kernels = kernels_for(problem, constraint, box, shape)
-    relative_scale = null.scale[data_set] / rows.box.unit
-    return Job(shape, rows, kernels, bulk, data_set, log_default_bf[data_set], error[data_set], relative_scale)
+    if not estimator.corrects_default:
+        log_default_bf, error, arrays = xp.zeros_like(error), xp.zeros_like(error), DataArrays()
+    if estimator.reads_sample:
+        arrays = arrays._replace(sample=data.sample)
+
+    box, data_set = problem.chain_frame(constraint, frame), _flat_index(data_shape, shape)
+    scalars = pair, constraint.in_frame(frame), Frame(frame.location(box.origin), frame.length(box.unit))
+    rows = Row._make([*as_rows(scalars, shape), data.counts[data_set], data.means[data_set]])
+    kernel = kernel_in(problem, constraint, box)
+    kernel_shape = np.broadcast_shapes(*map(np.shape, jax.tree.leaves(kernel)))
+    return Job(
+        shape,
+        np.broadcast_shapes(kernel_shape, keys.shape[:-1]),
+        rows,
+        as_rows(kernel, shape if kernel_shape else ()),
+        as_rows(keys, shape if keys.ndim > 1 else (), event_rank=1),
+        arrays,
+        data_set,
+        log_default_bf[data_set],
+        error[data_set],
+        null.scale[data_set] / rows.box.unit,
+    )

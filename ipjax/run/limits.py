@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from ipjax.data import refuse
-from ipjax.estimators.method import Estimator
+from ipjax.estimators.base import Estimator
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.run.job import Job
 
@@ -28,7 +28,9 @@ def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array
     """
     rows, chart, xp = job.rows, job.kernels.pair.chart, namespace(job)
     null: Any = job.kernels.pair.null
-    largest = functools.reduce(xp.maximum, [abs(leaf) for leaf in jax.tree.leaves(rows[:3])])
+    largest = functools.reduce(
+        xp.maximum, [abs(leaf) for leaf in jax.tree.leaves((rows.pair, rows.constraint, rows.box))]
+    )
     # What must be told apart, relative to the size of the numbers that hold it.
     fineness = xp.minimum(rows.box.unit / (1 + abs(rows.box.origin)), 1 / (1 + abs(rows.means).max(-1)))
     smallest = xp.minimum(job.relative_scale, 1)
@@ -40,5 +42,5 @@ def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array
         | (fineness * patience < 1e-4)
         | (smallest * patience < 1e-4 * offset + 1e-8)
         | (smallest ** (0 if chart is None else chart.rarity) * patience**3 < 1e-22)
-        | (rows.counts.sum(-1) * (estimator in ("ergodic", "rao-blackwell")) > 1e4 * patience)
+        | (rows.counts.sum(-1) * estimator.reads_sample > 1e4 * patience)
     )

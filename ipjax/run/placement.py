@@ -11,21 +11,18 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from ipjax.numerics.tracing import PyTree, x64_enabled
+from ipjax.numerics.devices import on_cpu
+from ipjax.numerics.tracing import PyTree, concretely, x64_enabled
 
 # XLA's own threads lose more than they gain on arrays as small as ours. Do not ask for 512-bit vectors here:
 # with them XLA miscompiles the Cauchy model.
 _CPU_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
-def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
 @functools.cache
 def _threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return 1 << min(cores, 8).bit_length() - 1 if _on_cpu() and jax.device_count() == 1 else 1
+    return 1 << min(cores, 8).bit_length() - 1 if on_cpu() and jax.device_count() == 1 else 1
 
 
 @functools.cache
@@ -40,7 +37,7 @@ def each(function: Callable[[Any], PyTree], items: Iterable[Any]) -> list[PyTree
         return [function(item) for item in items]
 
     def share(first: int) -> list[PyTree]:
-        with jax.enable_x64(x64):
+        with concretely(), jax.enable_x64(x64):  # a thread has its own settings
             return [function(item) for item in items[first :: _threads()]]
 
     others = [_pool(os.getpid()).submit(share, first) for first in range(1, _threads())]
@@ -79,18 +76,26 @@ def across_processes(number: int) -> tuple[int, int]:
 
 
 class Compiled:
-    """A function whose first argument is static. It takes and returns NumPy arrays, whole in every process."""
+    """A pure function whose first argument is static, compiled for untraced calls.
 
-    def __init__(self, function: Callable[..., PyTree]) -> None:
-        self._function = function
+    With `axes`, it is mapped over a chunk as by `vmap`. The results stay on an accelerator, and a chunk's on any
+    device, so that a round sends the host only its sums. Every process gets them whole.
+    """
 
-    @functools.cached_property
-    def jitted(self) -> Any:  # on first use, because importing must not start a backend
-        mesh = _mesh()
-        options: dict[str, Any] = {"compiler_options": _CPU_OPTIONS} if _on_cpu() else {}
-        if mesh is not None:
+    def __init__(self, pure: Callable[..., PyTree]) -> None:
+        self.pure = pure
+        self.jitted = functools.cache(self._jit)  # on first use, because importing must not start a backend
+
+    def _jit(self, axes: tuple | None) -> Any:
+        @functools.wraps(self.pure)
+        def mapped(static: Any, *arguments: PyTree) -> PyTree:
+            return jax.vmap(functools.partial(self.pure, static), axes)(*arguments)
+
+        options: dict[str, Any] = {"compiler_options": _CPU_OPTIONS} if on_cpu() else {}
+        if (mesh := _mesh()) is not None:
             options["out_shardings"] = NamedSharding(mesh, PartitionSpec())
-        return jax.jit(self._function, static_argnums=0, **options)
+        return jax.jit(self.pure if axes is None else mapped, static_argnums=0, **options)
 
-    def __call__(self, *arguments: PyTree) -> PyTree:
-        return jax.tree.map(np.asarray, self.jitted(*arguments))
+    def __call__(self, *arguments: PyTree, axes: tuple | None = None) -> PyTree:
+        found = self.jitted(axes)(*arguments)
+        return jax.tree.map(np.asarray, found) if on_cpu() and axes is None else found

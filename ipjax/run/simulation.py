@@ -10,29 +10,28 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ipjax.estimators import diagnostics, ensemble
-from ipjax.estimators.row import Bulk
-from ipjax.numerics.packing import concatenate, take
-from ipjax.numerics.tracing import Array, PyTree
-from ipjax.run import compiled, placement
-from ipjax.run.compiled import Dual, Form
+from ipjax.estimators.ensemble import BLOCK
+from ipjax.estimators.row import DataArrays
+from ipjax.numerics.packing import Layout, concatenate, take
+from ipjax.numerics.tracing import PyTree
+from ipjax.run import batch, placement
+from ipjax.run.batch import Dual, Prior, Static
 
-_SPAN_TRANSITIONS = 2**23  # between two checkpoints, reports of progress, or chances to interrupt
+_SPAN_TRANSITIONS = 2**23  # of one setting between two checkpoints, reports of progress, or chances to interrupt
 
 
 class Stage(NamedTuple):
     """A simulation at some number of steps."""
 
     state: Dual
-    table: Dual  # the data-free prior, where the estimator has one
-    rhat: Array
-    drift: Array
+    prior: Prior
 
 
 class Store:
     """Stages by simulation and step, forgetting the least recently used beyond a size in bytes."""
 
-    def __init__(self, capacity: float = 2**27) -> None:
+    def __init__(self, capacity: float = 2**27, takes_chunks: bool = True) -> None:
+        self.takes_chunks = takes_chunks  # False where each setting must be found again by itself
         self.capacity, self._size, self._lock = capacity, 0, threading.Lock()
         self.stages: collections.OrderedDict[tuple[str, int], Stage] = collections.OrderedDict()
         self.simulations: dict[tuple[str, int], Simulation] = {}
@@ -52,7 +51,7 @@ class Store:
             self._size += _bytes(stage) - _bytes(self.stages.get((simulation.name, steps)))
             self.stages[simulation.name, steps] = stage
             self.simulations[simulation.name, steps] = (
-                dataclasses.replace(simulation, bulk=Bulk()) if any(simulation.bulk) else simulation
+                dataclasses.replace(simulation, arrays=DataArrays()) if any(simulation.arrays) else simulation
             )
             while self._size > self.capacity and len(self.stages) > 1:
                 oldest, forgotten = self.stages.popitem(last=False)
@@ -75,47 +74,61 @@ def digest(*trees: PyTree) -> str:
     """A name for some arrays and plain values, the same in every process."""
     hashed = hashlib.sha256()
     for leaf in jax.tree.leaves(trees):
-        hashed.update(leaf.tobytes() if isinstance(leaf, np.ndarray | np.generic) else repr(leaf).encode())
+        hashed.update(np.asarray(leaf).tobytes() if hasattr(leaf, "dtype") else repr(leaf).encode())
     return hashed.hexdigest()[:32]
+
+
+def stored_signature(layout: Layout) -> str:
+    """As format 1 spells it, in the names of stored pieces."""
+    return layout.signature.replace(" relayed=", " pooled=False, relayed=")
 
 
 @dataclasses.dataclass
 class Simulation:
-    form: Form
+    """Of one setting or, where the arrays have a leading axis, of a chunk of them at once."""
+
+    static: Static
     packed: np.ndarray  # a `Setting`
-    bulk: Bulk
+    arrays: DataArrays
     key: np.ndarray
     burn_in: int
     middle: int
 
     def __post_init__(self) -> None:
-        parts = self.form.method, self.form.direction, self.packed, self.bulk, self.key, self.burn_in, self.middle
-        self.name = digest(self.form.layout.signature, *parts)
+        estimator, layout, direction, _ = self.static
+        variant = estimator.variant + " vectorised" * estimator.vectorised  # its sums round differently
+        method = estimator.name, estimator.replicates, estimator.lanes, estimator.refinement, variant
+        parts = self.packed, self.arrays, self.key, self.burn_in, self.middle
+        self.name = digest(stored_signature(layout), method, direction, *parts)
+
+    def _axes(self, *axes: int | None) -> tuple | None:
+        return axes if self.packed.ndim > 1 else None
 
     def start(self) -> Dual:
-        return compiled.start(self.form, self.packed, self.bulk, self.key, np.arange(self.form.method.replicates))
+        everyone = np.arange(self.static.estimator.replicates)
+        return batch.start(self.static, self.packed, self.arrays, self.key, everyone, axes=self._axes(0, 0, 0, None))
 
     def _advance(self, state: Dual, start: int, stop: int) -> Dual:
+        estimator, axes = self.static.estimator, self._axes(0, 0, 0, None, 0, None)
         span = np.array([start, stop, self.burn_in, self.middle], np.int32)
+        parts = placement.parts(estimator.replicates, threaded=estimator.threaded and axes is None)
 
         def run(which: np.ndarray) -> Dual:
-            part = take(state, slice(which[0], which[-1] + 1))
-            return compiled.advance(self.form, self.packed, self.bulk, self.key, which, part, span)
+            part = state if len(parts) == 1 else take(state, slice(which[0], which[-1] + 1))
+            return batch.advance(self.static, self.packed, self.arrays, self.key, which, part, span, axes=axes)
 
-        method = self.form.method  # with few lanes, waking a thread takes longer than the work
-        return concatenate(
-            placement.each(run, placement.parts(method.replicates, threaded=method.table != "integrated"))
-        )
+        return concatenate(placement.each(run, parts))
 
     def stage_of(self, state: Dual) -> Stage:
-        table: Dual = None, None
-        if self.form.method.estimator == "two-sided":
-            bins = tuple(None if part is None else part.total for part in state)
-            table = compiled.compress(self.form, self.packed, bins)
-        if self.form.method.solved:
-            return Stage(state, table, np.float64(1), np.float64(0))
+        estimator, summary = self.static.estimator, batch.totals_of(state)
+        if estimator.tabulates:
+            summary = batch.compress(self.static, self.packed, summary, axes=self._axes(0, 0))
+        moments = np.asarray(state.value.moments, float)
         with np.errstate(all="ignore"):
-            return Stage(state, table, *diagnostics.mixing(state[0].moments.astype(float)))
+            if self.packed.ndim == 1:
+                return Stage(state, Prior(summary, *batch.mixing_of(estimator, moments)))
+            each = [batch.mixing_of(estimator, moments[i] if moments.ndim else None) for i in range(len(self.packed))]
+        return Stage(state, Prior(summary, *np.array(each).T))
 
     def reach(self, steps: int, store: Store, report: Callable[[float], object]) -> Stage:
         """`report` is told each fraction of the work as it is done."""
@@ -124,8 +137,7 @@ class Simulation:
         if stage is not None and done == steps:
             return stage
         state = self.start() if stage is None else stage.state
-        chains = self.form.method.chains
-        span = max(_SPAN_TRANSITIONS // chains // ensemble.BLOCK, 1) * ensemble.BLOCK
+        span = max(_SPAN_TRANSITIONS // self.static.estimator.chains // BLOCK, 1) * BLOCK
         while done < steps:
             stop = min((done // span + 1) * span, steps)
             state = self._advance(state, done, stop)

@@ -8,11 +8,11 @@ from ipjax import inference, quality
 from ipjax.announcements import announce
 from ipjax.core.constraint import Constraint, as_constraint
 from ipjax.core.problem import Problem, as_problem
+from ipjax.estimators.goal import SLOPE_FACTOR
 from ipjax.estimators.row import Direction
 from ipjax.numerics.tracing import Array
 from ipjax.options import Options
 from ipjax.results import Result
-from ipjax.run.budget import SLOPE_FACTOR
 
 LARGEST_DERIVATIVE_SE = SLOPE_FACTOR * quality.LARGEST_SE
 

@@ -42,8 +42,8 @@ class ReducedModel(NormalModel):
     which: int = field(static=True, kw_only=True)  # its place in the pair
 
     @property
-    def chart(self) -> None:
-        return None
+    def tabulates(self) -> bool:
+        return False
 
     def observe(self, raw: Any) -> Observed:
         raise NotImplementedError("the problem reduces the response, as only it holds the designs")

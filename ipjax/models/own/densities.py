@@ -78,7 +78,7 @@ class DensityModel(GriddedModel):
         checked.refuse(outside, f"the data lie outside a model's support, {self.bounds.low:g} to {self.bounds.high:g}")
         fractional = (y % 1 != 0).any(-1) & self.discrete
         checked.refuse(fractional, "a discrete model needs whole numbers, and these data are not")
-        return observed._replace(data=checked.spoiled(observed.data, outside | fractional))
+        return observed
 
     def check_set(self, constraint: Constraint) -> None:
         if constraint.bounded and not is_traced(constraint):

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core.constraint import Constraint
-from ipjax.core.values import Data, Fit, Nodes, Theta
+from ipjax.core.values import BATCH, Data, Fit, Nodes, Theta
 from ipjax.models import numerical_posterior as numerical
 from ipjax.models.own.base import OwnModel
 from ipjax.numerics import inversion, special
@@ -204,7 +204,7 @@ class GriddedModel(OwnModel):
         return data.sample.total(lambda y: self.log_density_of(y, list(self.values(theta))), theta.scale)
 
     def fit(self, data: Data, tolerance: float) -> Fit:
-        return in_chunks(_fits, (self, data), 16)
+        return in_chunks(GriddedModel._fit, (self, data), 8 * 129**2 * BATCH)
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
         first, second, log_weight = numerical.pick(nodes, u[0])
@@ -247,8 +247,3 @@ class GriddedModel(OwnModel):
         log_total, error, picked, log_weight = numerical.summarise(log_mass, open_ends=True)
         values = [*self._natural(list(t[:, picked]))[0], *[jnp.ones_like(log_weight)] * 2]
         return Fit(log_total, error, jnp.ones(()), Nodes(values[0], values[1], log_weight, jnp.ones(())))
-
-
-@jax.jit
-def _fits(model: GriddedModel, data: Data) -> Fit:
-    return jax.lax.map(model._fit, data)

@@ -1,0 +1,165 @@
+"""Large batches by interpolation, in a trace or outside one.
+
+What is simulated is only a moderate correction to the log Bayes factor, and it is smooth in the few numbers that
+describe a row. So where a batch varies in few of them, the correction is estimated at Chebyshev nodes and
+interpolated, replicate by replicate. The interpolation's error is measured and added to the standard error.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ipjax.estimators.base import Estimator
+from ipjax.estimators.diagnostics import Estimate, Outcome
+from ipjax.estimators.goal import SLOPE_FACTOR, Goal
+from ipjax.estimators.row import Kernel, Row
+from ipjax.numerics.chebyshev import ChebyshevGrid
+from ipjax.numerics.packing import pack
+from ipjax.numerics.tracing import Array, is_traced, namespace
+from ipjax.quality import spread_se
+from ipjax.run.job import Rows
+
+_LEAST_ROWS = 24
+_LOCATIONS = "mean", "center", "origin", "means", "loc"  # every other number of a row is positive
+_WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
+_MOST_POINTS = 33  # shared among the axes
+_TOLERATED = 0.3  # of the standard error, which that raises by 4%
+
+
+def may_serve(estimator: Estimator, goal: Goal, rows: Rows, count: int) -> bool:
+    """A fixed amount of work means plain chains for every row, and raw data are more than a few numbers."""
+    if count < _LEAST_ROWS or goal.steps is not None or not estimator.corrects_default:
+        return False
+    arrays = jax.tree.leaves(rows.arrays)
+    return not arrays or len(arrays[0]) == 1 or (not is_traced(rows.data_set) and np.ptp(rows.data_set) == 0)
+
+
+class _Coordinates(NamedTuple):
+    """Coordinates in which rows vary smoothly: asinh of locations, and logs of the rest."""
+
+    locations: np.ndarray
+    widths: Array  # the set's width is taken relative to its distance, which is constant under the default rule
+    origin: int
+    free: np.ndarray  # the columns that do not follow from a shared kernel
+
+    @staticmethod
+    def of(rows: Rows) -> "_Coordinates":
+        columns: Row = rows.layout.unpack(np.arange(rows.matrix.shape[1]))
+        names = np.empty(rows.matrix.shape[1], object)
+        for path, own in jax.tree.leaves_with_path(columns):
+            names[own] = path[-1].name
+        fixed = jax.tree.leaves((columns.pair, columns.constraint)) if len(rows.kernels) == 1 else []
+        free = np.setdiff1d(np.arange(len(names)), fixed)
+        # In a sweep of centres it is the width itself that is constant.
+        units = rows.matrix[:, int(columns.box.unit)]
+        widths = np.isin(names[free], ["b", "unit"]) & (units != units[0]).any()
+        return _Coordinates(np.isin(names[free], _LOCATIONS), widths, list(free).index(columns.box.origin), free)
+
+    def of_rows(self, matrix: Array) -> Array:
+        """Shape (coordinates, rows)."""
+        xp, distance = namespace(matrix), namespace(matrix).hypot(1, matrix[:, self.free[self.origin]])
+        return xp.stack(
+            [
+                xp.arcsinh(matrix[:, column]) if located else xp.log(matrix[:, column] / xp.where(width, distance, 1))
+                for column, located, width in zip(self.free, self.locations, self.widths, strict=True)
+            ]
+        )
+
+    def rows_at(self, coordinates: Array, like: Rows) -> Rows:
+        """From shape (rows, coordinates)."""
+        xp, ones = namespace(coordinates), np.ones(len(coordinates))
+        values = xp.where(self.locations, xp.sinh(coordinates), xp.exp(coordinates))
+        values *= xp.where(self.widths, xp.hypot(1, values[:, self.origin, None]), 1)
+        row: Row = like.layout.unpack(values[:, np.searchsorted(self.free, np.arange(like.matrix.shape[1]))])
+        kernels = like.kernels
+        if len(kernels) == 1:
+            kernel = like.kernel_layout.unpack(kernels * ones[:, None]).in_frame(row.box.inverse())
+            row = row._replace(pair=kernel.pair, constraint=kernel.constraint)
+        else:
+            kernels = pack(jax.tree.map(lambda leaf: leaf * ones, Kernel(row.pair, row.constraint).in_frame(row.box)))[
+                1
+            ]
+        matrix = pack(jax.tree.map(lambda leaf: leaf if np.ndim(leaf) else leaf * ones, row))[1]
+        shortfalls, data_set = like.shortfalls.max() * ones, like.data_set[0] * ones.astype(int)
+        return like._replace(matrix=matrix, kernels=kernels, shortfalls=shortfalls, data_set=data_set)
+
+
+class Interpolated(NamedTuple):
+    outcome: Outcome
+    errors: Array  # along each axis
+    sound: Array  # every node passed its diagnostics
+    accurate: Array  # and the errors are small
+
+
+class Design(NamedTuple):
+    """The nodes for a batch. Coordinates that move in step share an axis."""
+
+    rows: Rows
+    coordinates: _Coordinates
+    corner: Array  # the coordinates at the low end of every axis
+    directions: Array  # (axes, coordinates): 1 for those that move along each
+    spans: Array
+    positions: Array  # (rows, axes), in [-1, 1]
+    covers_rows: Array  # the rows vary along these axes alone
+    grid: ChebyshevGrid
+
+    @staticmethod
+    def of(rows: Rows, most_axes: int) -> "Design":
+        """A trace always has `most_axes`, of which some may have no span and so a single point."""
+        coordinates = _Coordinates.of(rows)
+        values = coordinates.of_rows(rows.matrix)
+        xp, tolerance = namespace(values), 1e-9 if values.dtype == np.float64 else 1e-5  # rounding, with a margin
+        unexplained, directions = ~(xp.ptp(values, axis=1) <= tolerance), []
+        leading: list[Array] = []
+        while len(leading) < most_axes and (xp is not np or unexplained.any()):
+            leading.append(values[xp.argmax(unexplained)] * unexplained.any())
+            directions.append(unexplained & (xp.ptp(values - leading[-1], axis=1) <= tolerance))
+            unexplained = unexplained & ~directions[-1]
+        along = xp.asarray(leading).reshape(len(leading), values.shape[1])
+        moves = 1.0 * xp.asarray(directions).reshape(len(leading), len(values))
+        low, spans, most = along.min(1), xp.ptp(along, axis=1), _MOST_POINTS // max(len(leading), 1) + 1
+        sizes = xp.where(spans > 0, xp.clip(xp.ceil(5 + 4.5 * spans), 6, most), 1).astype(int)
+        grid = ChebyshevGrid(sizes, tuple(sizes.tolist()) if xp is np else (most,) * most_axes)
+        positions = 2 * (along.T - low) / xp.where(spans > 0, spans, 1) - 1
+        corner = values[:, 0] + (low - along[:, 0]) @ moves
+        return Design(rows, coordinates, corner, moves, spans, positions, ~unexplained.any(), grid)
+
+    def pays(self) -> Array:
+        return self.covers_rows & (1.5 * self.grid.sizes.prod() <= len(self.positions))
+
+    def beyond_gap(self) -> np.ndarray | None:
+        """A few far rows would spread the nodes over empty space, and make every row pay for their deep chain."""
+        for position, span in zip(self.positions.T, self.spans, strict=True):
+            if span > _WIDE and np.count_nonzero(np.histogram(position, 8)[0]) <= 4:
+                return position > 0
+        return None
+
+    def nodes(self) -> Rows:
+        offsets = (self.grid.nodes() + 1) / 2 * self.spans
+        return self.coordinates.rows_at(self.corner + offsets @ self.directions, self.rows)
+
+    def _interpolated(self, estimate: Estimate) -> tuple[Estimate, Array]:
+        xp = namespace(estimate)
+        coefficients = self.grid.coefficients(xp.column_stack([estimate.value, estimate.deviations]))
+        # Noise that is not smooth shows in the replicates too, so it is in the standard error already.
+        errors = self.grid.tails(xp.maximum(abs(coefficients[:, 0]) - 2 * spread_se(coefficients[:, 1:]), 0))
+        values = self.grid.values(coefficients, self.positions)
+        return Estimate(
+            values[:, 0].copy(), values[:, 1:].astype(np.float32), xp.full(len(values), errors.sum())
+        ), errors
+
+    def interpolate(self, at_nodes: Outcome, goal: Goal) -> Interpolated:
+        """Every row leans on every node, so each takes the worst node's diagnostics."""
+        xp, used = namespace(at_nodes), self.grid.used
+        at_nodes = jax.tree.map(lambda leaf: xp.where(used, leaf.T, leaf[0][..., None]).T, at_nodes)
+        (log_ratio, errors), slope = self._interpolated(at_nodes.log_ratio), None
+        if at_nodes.slope is not None:
+            slope, slope_errors = self._interpolated(at_nodes.slope)
+            errors = xp.maximum(errors, slope_errors / SLOPE_FACTOR)
+        worst = at_nodes.diagnostics.worst(), jax.tree.map(xp.max, at_nodes.effort)
+        checks, effort = jax.tree.map(lambda value: xp.broadcast_to(value, len(self.positions)), worst)
+        sound = worst[0].settled & worst[0].well_weighted
+        allowed = goal.se if goal.insist else xp.maximum(goal.se, xp.median(at_nodes.log_ratio.se))
+        accurate = sound & (errors.sum() <= _TOLERATED * allowed)
+        return Interpolated(Outcome(log_ratio, slope, checks, effort), errors, sound, accurate)
