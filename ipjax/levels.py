@@ -30,7 +30,7 @@ class Coded:
         """Levels with one new name merge, and those named None become missing. `key` sorts the rest."""
         levels = [name for name in dict.fromkeys(names) if name is not None]
         places = {name: place for place, name in enumerate(sorted(levels, key=key) if key else levels)}
-        moved = np.array([places.get(name, -1) for name in names], np.int32)
+        moved = np.array([places.get(name, -1) for name in names], np.min_scalar_type(-len(names) - 1))
         unmoved = np.array_equal(moved, np.arange(len(moved)))
         return Coded(self.codes if unmoved else self.spread(moved, -1), list(places))
 

@@ -472,13 +472,18 @@ def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, marks, change):
     expected = outcome(text)
     monkeypatch.setattr(delimited, "_LONG", 4000)
     found = outcome(text)
-    assert found == expected or ("quotation marks" in found and found[:8] == expected[:8])
+    if "in one unit" in expected:  # which any bare number may be named for
+        assert "as '5%' is" in found
+    else:
+        assert found == expected or ("quotation marks" in found and found[:8] == expected[:8])
     assert "end" not in change or found == outcome(long_file(marks=marks))
 
 
 def test_every_column_of_a_long_wide_file():
     values = np.random.default_rng(0).normal(size=(25_000, 6)).round(5)
-    table = read(pd.DataFrame(values, columns=list("abcdef")).to_csv(index=False))
+    labels = {"g": ["1", "2"] * 12_500, "h": ["01", "1"] * 12_500}
+    table = read(pd.DataFrame(values, columns=list("abcdef")).assign(**labels).to_csv(index=False))
+    assert {name: table.labels(name) for name in labels} == labels
     assert_array_equal(np.transpose([table.numbers(name) for name in "fedcba"]), values[:, ::-1])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ipjax.levels import Coded, factorize
 from ipjax.numerals import MISSING_NUMBERS
-from ipjax.tables.rows import Row
+from ipjax.tables.rows import SAMPLE_ROWS, Row
 
 
 class Bulk:
@@ -85,5 +85,15 @@ class Bulk:
         """pandas' parser keeps 17 digits, and counts leading zeros among them."""
         return b"0" * 7 in self.content and re.search(rb"[.,]0{7}(?=0*[1-9])\d{10}", self.content) is not None
 
-    def texts(self, position: int) -> Coded:
+    def texts(self, position: int, seen: list[str]) -> Coded:
+        """A column as text. `seen` are its distinct cells at the file's ends.
+
+        pandas codes a few labels quickly as it reads, but may turn them into numbers, and so 01 into 1.
+        """
+        if len(seen) < SAMPLE_ROWS // 2:
+            with contextlib.suppress(TypeError):  # if parts of the column are given different types
+                cells = self._read([position], dtype="category", na_filter=False)[position].array
+                levels = cells.categories.tolist()
+                if all(isinstance(level, str) for level in levels) or set(map(str, levels)) == set(seen):
+                    return Coded(cells.codes, levels).renamed([str(level).strip() or None for level in levels])
         return factorize(self._read([position], dtype=object, na_filter=False)[position])

@@ -146,7 +146,7 @@ def _find_separator(lines: list[str], reading: Reading) -> str:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    # CleverCSV's sniffer would first spend half a second on escape characters, which we do not use.
+    # CleverCSV's sniffer gives up on a tie, and tries escape characters that we do not use. Its scores suffice.
     text = "\n".join(lines[:100])
     dialects = [SimpleDialect(mark, '"', "") for mark in "\t;|," if mark in text]
     if not dialects:

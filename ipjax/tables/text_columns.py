@@ -154,10 +154,11 @@ class _TextColumn(FileColumn):
     def _texts(self) -> Coded:
         coded = factorize(self._cells)
         if self.style.sheet.middle is not None:
-            middle = self.style.sheet.middle.texts(self.position)
-            codes = middle.spread(np.arange(len(middle.levels), dtype=np.int32) + len(coded.levels), -1)
-            levels = coded.levels + middle.levels
-            coded = Coded(self._with_middle(coded.codes, codes), levels).renamed(levels)
+            middle = self.style.sheet.middle.texts(self.position, coded.levels)
+            ends = coded.spread(np.arange(len(coded.levels)) + len(middle.levels), -1)
+            ends = ends.astype(np.min_scalar_type(-len(coded.levels) - len(middle.levels) - 1))
+            levels = middle.levels + coded.levels
+            coded = Coded(self._with_middle(ends, middle.codes), levels).renamed(levels)
         if NOT_CALCULATED in coded.levels:
             line = self._line(coded.first_row(coded.levels.index(NOT_CALCULATED)))
             raise ValueError(
