@@ -20,7 +20,7 @@ from ipjax.data import batch_shape
 from ipjax.estimators.row import Kernel
 from ipjax.numerics import noise
 from ipjax.numerics.packing import as_rows
-from ipjax.numerics.tracing import Array, PyTree, standard_settings
+from ipjax.numerics.tracing import Array, PyTree, is_traced, standard_settings
 from ipjax.options import key_data
 
 __all__ = ["State", "Transition", "init", "step"]
@@ -53,6 +53,8 @@ def _for_each_chain(function: Callable, key: Any, state: State | None, problem: 
     """Map `function(key, state, kernel, frame)` over the batch of keys, states, problems and sets."""
     problem, words = as_problem(problem).as_of_now(None), key_data(key, batch=True)
     constraint = problem.complete(constraint, None)
+    if not is_traced(words, state, problem, constraint):
+        constraint.check(problem.pair.null.size)
     frame = problem.chain_frame(constraint, Frame(np.float64(0), np.float64(1)))
     kernel = Kernel(problem.pair, constraint).in_frame(frame)
     fixed = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernel, frame))

@@ -30,6 +30,7 @@ from ipjax.run import adaptive, budget, limits, slices, traced
 from ipjax.run.checkpoints import Checkpoints, is_redescribed
 from ipjax.run.job import Inputs, Job, Rows, kernel_in, standardise
 from ipjax.run.simulation import Store, digest, stored_signature
+from ipjax.set_lists import Sets, for_each_set
 
 # Under the default box one standardised prior serves every t-test, so recent ones are kept. A stage depends only on
 # its name, so what was called before never changes an answer.
@@ -126,13 +127,14 @@ class Task(NamedTuple):
         )
 
 
-def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any) -> Result:
+def bayes_factor(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> Result:
     """The Bayes factor of the alternative against the null, under their integral priors.
 
     Args:
         problem: from `ipjax.problems`.
         data: observations along the last axis or a `Summary`; for groups, a list of these. Other axes are a batch.
         constraint: the set of training samples; by default, the problem's own. Its batch broadcasts with the data's.
+            A list or a dict of sets, of any shapes, adds a first axis with their labels.
         key: a JAX key, a batch of them, or an integer seed. The default is fixed, so a call can be repeated.
         target_se: a standard error of log BF10 that must be reached. By default, 0.002 within a few seconds.
         chains, steps: fix the work instead, with plain chains. The first quarter of the steps is burn-in.
@@ -148,7 +150,11 @@ def bayes_factor(problem: Problem, data: Any, constraint: Constraint | None = No
     >>> print(f"{ipjax.bayes_factor(ipjax.problems.normal_mean(0.0), y).bf10:.1f}")
     1.3
     """
-    return announce(solve(Request(problem, data, constraint, Options.of(keywords)))[0])
+
+    def estimate(one: Constraint | None, keywords: dict[str, Any]) -> Result:
+        return solve(Request(problem, data, one, Options.of(keywords)))[0]
+
+    return announce(for_each_set(estimate, constraint, keywords))
 
 
 def solve(request: Request) -> tuple[Result, Estimate | None]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ipjax import inference
+from ipjax.core.constraint import Constraint
 from ipjax.design import DesignAnalysis
 from ipjax.everyday.accumulation import accumulate, in_step
 from ipjax.everyday.densities import densities
@@ -118,21 +119,27 @@ def _mark(ax: "Axes", x: float, y: float, reliable: bool, label: str) -> None:
     ax.plot([x], [y], "o" if reliable else "X", color="C1", label=label + ("" if reliable else " (unreliable)"))
 
 
-def _b_scale(ax: "Axes", result: Result) -> None:
+def _b_label(constraint: Constraint) -> str:
+    return f"{constraint.measure} b of the {constraint.name}"
+
+
+def _log_scale(ax: "Axes", label: str) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    ax.set(xscale="log", xlabel=f"{result.constraint.measure} b of the {result.constraint.name}")
+    ax.set_xscale("log")
+    ax.set_xlabel(label, **_AS_TYPED)
     decades = np.ptp(np.log10(ax.get_xlim()))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _against_b(ax: "Axes", sweep: Result, own: Result, name: str, threshold: float = 3.0) -> None:
-    _band(ax, sweep.constraint.b, sweep.log_bf10, sweep.se, sweep.reliable)
-    label = f"{name} = {own.constraint.b:.4g}: BF10 = {format_from_log(own.log_bf10)}"
-    _mark(ax, own.constraint.b, own.log_bf10, own.reliable, label)
-    _b_scale(ax, own)
+def _against(ax: "Axes", varied: str, sweep: Result, own: Result, name: str, threshold: float = 3.0) -> None:
+    """The evidence against b or the floor."""
+    _band(ax, getattr(sweep.constraint, varied), sweep.log_bf10, sweep.se, sweep.reliable)
+    at = getattr(own.constraint, varied)
+    _mark(ax, at, own.log_bf10, own.reliable, f"{name} = {at:.4g}: BF10 = {format_from_log(own.log_bf10)}")
+    _log_scale(ax, _b_label(own.constraint) if varied == "b" else "floor under the spread of a training sample")
     _evidence_scale(ax, threshold)
     _title(ax, *_hypotheses(own.wording))
     _legend(ax)
@@ -206,18 +213,37 @@ def sequential(result: Comparison, ax: "Axes | None" = None, **keywords: Any) ->
     return ax
 
 
-def robustness(result: Comparison, ax: "Axes | None" = None, *, b_range: Any = None, **keywords: Any) -> "Axes":
-    """The evidence against the box's half-width, with the result's own marked; a level line if there is no box.
+def robustness(
+    result: Comparison,
+    ax: "Axes | None" = None,
+    *,
+    vary: str | None = None,
+    b_range: Any = None,
+    floor_range: Any = None,
+    **keywords: Any,
+) -> "Axes":
+    """The evidence against the size b of the result's set, with its own marked; a level line if there is no set.
 
-    `b_range` is (low, high), as in `sensitivity.report`. The keywords are those of `bayes_factor`.
+    Args:
+        vary: "b", or "floor" for the floor of a `SpreadBox`. By default "b", unless `floor_range` is given.
+        b_range: (low, high), as in `sensitivity.report`.
+        floor_range: (low, high). By default, from a tenth of the floor to ten times it.
+
+    The keywords are those of `bayes_factor`.
     """
+    vary = vary or ("b" if floor_range is None else "floor")
+    if vary not in ("b", "floor") or (floor_range if vary == "b" else b_range) is not None:
+        raise ValueError('this plot varies one number: vary="b" with b_range, or vary="floor" with floor_range')
     with _repeating(result, keywords) as keywords:
-        if result.constraint.bounded or b_range is not None:
-            box, bounds = curves.box_and_range(result.problem, result.data, b_range, result.constraint)
+        if result.constraint.bounded or b_range is not None or vary == "floor":
+            if vary == "b":
+                bounds = curves.box_and_range(result.problem, result.data, b_range, result.constraint)[1]
+            else:
+                bounds = curves.floor_range_of(result.constraint, floor_range)
             points = _COSTLY_POINTS if _is_costly(result) else _ROBUSTNESS_POINTS
-            boxes = curves.boxes_like(box, np.geomspace(bounds[0], bounds[1], points))
-            sweep, ax = inference.bayes_factor(result.problem, result.data, boxes, **keywords), _one(ax)
-            _against_b(ax, sweep, result, "chosen b" if result.chosen_box else "default b")
+            sets = result.constraint.with_values(**{vary: np.geomspace(bounds[0], bounds[1], points)})
+            sweep, ax = inference.bayes_factor(result.problem, result.data, sets, **keywords), _one(ax)
+            _against(ax, vary, sweep, result, f"{'chosen' if result.chosen_box else 'default'} {vary}")
             return ax
     ax = _one(ax)
     _band(ax, np.arange(2), np.full(2, result.log_bf10), np.full(2, result.se), np.full(2, result.reliable))
@@ -234,12 +260,12 @@ def sensitivity(report: Report, axes: "Sequence[Axes] | None" = None) -> "tuple[
     """The Bayes factor against b with its error band and the default or chosen b, and its derivative beneath."""
     _check(report, Report, "ipjax.sensitivity.report")
     (top, bottom), sweep, own = _two(axes), report.sweep, report.at_default
-    _against_b(top, sweep, own, "b", report.threshold)
+    _against(top, "b", sweep, own, "b", report.threshold)
     _band(bottom, sweep.constraint.b, sweep.dlog_bf10_dlog_b, sweep.derivative_se, sweep.reliable)
     _mark(bottom, own.constraint.b, own.dlog_bf10_dlog_b, own.reliable, "b")
     bottom.axhline(0, **_GUIDE)
     bottom.set_ylabel("d log BF10 / d log b")
-    _b_scale(bottom, own)
+    _log_scale(bottom, _b_label(own.constraint))
     top.set_xlabel("")
     return top, bottom
 

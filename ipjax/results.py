@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _LARGEST_LOG = math.log(np.finfo(float).max)
+_MOST_LISTED = 12  # sets that a printout shows one by one
 
 
 class Difference(NamedTuple):
@@ -70,14 +71,24 @@ class Result(Module):
             return xp.exp(-xp.logaddexp(0, self.log_bf10 - xp.log(prior_odds)))
 
     def __getitem__(self, index: Any) -> Self:
-        """Some rows of a batch."""
+        """Some rows of a batch. Where the sets were given as a list, a set's label picks its rows."""
         if not self.shape:
             raise TypeError("a single result has no rows to index")
+        if isinstance(index, str):
+            if index not in (labels := self._labels()):
+                raise KeyError(f"no constraint set is labelled {index!r}; the labels are {labels}")
+            index = labels.index(index)
         xp, rows = namespace(self), np.arange(math.prod(self.shape)).reshape(self.shape)[index]
         fields = {name: value for name, value in vars(self).items() if name not in self.shared_fields}
         fields["constraint"] = jax.tree.map(lambda leaf: xp.broadcast_to(leaf, self.shape), self.constraint)
         fields["key_data"] = xp.broadcast_to(self.key_data, (*self.shape, 2))
-        return replace(self, **take(fields, np.unravel_index(rows, self.shape)))
+        fields = take(fields, np.unravel_index(rows, self.shape))
+        return replace(self, **fields | fields["constraint"].own_fields())
+
+    def _labels(self) -> list[str]:
+        """Of the first axis, if that is a list of sets."""
+        labels = self.constraint.labels
+        return [] if labels is None else labels.reshape(len(labels), -1)[:, 0].tolist()
 
     def difference(self, first: Any, second: Any) -> Difference:
         """log_bf10[first] - log_bf10[second]. Shared random numbers make its error smaller than either's."""
@@ -90,6 +101,8 @@ class Result(Module):
         """Why a single result is unreliable, and what to try; empty if it is reliable."""
         if self.fault:
             return [self.faults[int(self.fault) - 1]]
+        if np.isnan(self.log_bf10) and self.constraint.why_undefined:
+            return [self.constraint.why_undefined]
         return [] if self.reliable else quality.complaints(self.diagnostics, self.se + 0 * self.log_bf10, self.remedy)
 
     def columns(self) -> dict[str, Array]:
@@ -122,7 +135,7 @@ class Result(Module):
         return pd.DataFrame({**index, **{name: values.ravel() for name, values in self.columns().items()}})
 
     def to_xarray(self, dims: tuple[str, ...] | None = None) -> "xr.Dataset":
-        """A half-width, centre or floor that varies along one axis is its coordinate and, without `dims`, its name."""
+        """A label, b, centre or floor that varies along one axis is its coordinate and, without `dims`, its name."""
         import xarray as xr
 
         dims = (dims,) if isinstance(dims, str) else dims
@@ -131,7 +144,7 @@ class Result(Module):
         columns, names = self.columns(), [f"dim_{axis}" for axis in range(len(self.shape))]
         coordinates = {}
         for name in self.constraint.columns():
-            varying = [axis for axis in range(len(names)) if np.diff(columns[name], axis=axis).any()]
+            varying = [axis for axis in range(len(names)) if _varies(columns[name], axis)]
             if len(varying) == 1 and (dims or names[varying[0]].startswith("dim_")):
                 names[varying[0]] = name
                 along = np.moveaxis(columns.pop(name), varying[0], 0).reshape(self.shape[varying[0]], -1)[:, 0]
@@ -143,6 +156,8 @@ class Result(Module):
         return [("H0", self.wording.null), ("H1", self.wording.alternative), ("Assuming", self.wording.assumptions)]
 
     def findings(self) -> list[tuple[str, str]]:
+        if len(self.shape) == 1 and 0 < len(self._labels()) <= _MOST_LISTED:
+            return [(label, self[place]._in_brief()) for place, label in enumerate(self._labels())]
         if self.shape:
             finite = self.log_bf10[np.isfinite(self.log_bf10)]
             span = f"{finite.min():.4f} to {finite.max():.4f}" if finite.size else "undefined"
@@ -167,9 +182,14 @@ class Result(Module):
             ),
         ]
 
+    def _in_brief(self) -> str:
+        value = f"BF10 = {format_from_log(self.log_bf10)}, log BF10 = {self.log_bf10:.4f} ± {self.se:.2g}"
+        where = str(self.constraint).removeprefix(f"{self.constraint.name} of ")
+        return value + f"; {where}" * self.constraint.bounded + " (UNRELIABLE)" * (not self.reliable)
+
     def provenance(self) -> list[tuple[str, str]]:
         name = self.constraint.name
-        label = name.capitalize() if self.constraint.bounded else "Constraint"
+        label = name[:1].upper() + name[1:] if self.constraint.bounded else "Constraint"
         box = [(label, str(self.constraint).removeprefix(f"{name} of "))]
         if self.shape:
             return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
@@ -209,6 +229,11 @@ class Result(Module):
             f"<tr>{cell('th', html.escape(name))}{cell('td', html.escape(text))}</tr>" for name, text in lines
         )
         return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'  # so that $ stays a dollar sign
+
+
+def _varies(column: np.ndarray, axis: int) -> bool:
+    first = np.broadcast_to(column.take([0], axis), column.shape)
+    return not np.array_equal(column, first, equal_nan=column.dtype.kind == "f")
 
 
 def _exponential(log_value: Array) -> Array:

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import jax
-from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling, selection
+from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling, selection, sets
 from benchmarks.rows import HEADER
 from benchmarks.timing import Effort
 
@@ -23,6 +23,7 @@ SECTIONS = {
     "throughput-sided": chains.throughput_sided,
     "accuracy": chains.accuracy,
     "sweeps": batches.sweeps,
+    "sets": sets.sets,
     "batches": batches.batches,
     "everyday": everyday.everyday,
     "regressions": linear.regressions,

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import stats
 
 import ipjax
-from ipjax import Box, problems
+from ipjax import Ball, Box, Region, problems
 
 SPREAD_OVER_SE = 0.8, 1.25  # 4 standard errors to each side, for 200 keys
 LARGEST_Z = 4
@@ -71,6 +71,18 @@ def stored(label: str, name: str, **changes: Any) -> Case:
     return Case(label, problem, as_data(case["data"]), box, value, slope)._replace(**changes)
 
 
+def in_shape(label: str, name: str, constraint: Any, value: float, slope: float, target_se: float) -> Case:
+    """The data of a reference case in another set. The values come from long plain chains."""
+    references = {"value": Reference(value, 0.001), "slope": Reference(slope, 0.003)}
+    return stored(label, name, constraint=constraint, target_se=target_se, **references)
+
+
+def diamond(b: float) -> Region:
+    return Region(lambda z: abs(z).sum() <= 1, b, 0.0)
+
+
+THREE_GROUPS = [ipjax.Summary(10, mean, sd) for mean, sd in [(-0.04, 0.58), (-0.41, 0.79), (0.45, 0.44)]]
+
 CASES: list[Case | NullCase] = [
     stored("normal mean: Darwin", "darwin"),
     stored("normal mean: Darwin, box off the null", "darwin, box off the null", target_se=0.005),
@@ -84,6 +96,12 @@ CASES: list[Case | NullCase] = [
     stored("ANOVA: 6 groups, 30 sd apart", "6 groups, 30 sd apart", target_se=0.01),
     stored("exponential: air conditioners", "aircondit", target_se=0.005),
     stored("exponential: n = 5,000", "exponential, n=5000, mean 3", target_se=0.005),
+    in_shape("Ball: Darwin, b = 200", "darwin", Ball(200.0), 0.2412, 0.0746, 0.005),
+    in_shape("Ball: three groups", "plantgrowth", Ball(2.0, 0.0), 0.6526, 0.2213, 0.01)._replace(data=THREE_GROUPS),
+    in_shape("Region: Darwin in a diamond", "darwin", diamond(200.0), 0.1738, 0.1019, 0.005),
+    stored("Region: Cauchy, Darwin, the whole box", "darwin, Cauchy, b=100", target_se=0.01)._replace(
+        constraint=Region(lambda z: (abs(z) <= 1).all(), 100.0)
+    ),
     # This box is wide enough for the exact value to be the reference, to within 1e-4.
     stored(
         "location pair: the chain, b = 10",

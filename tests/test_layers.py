@@ -11,7 +11,7 @@ LAYERS = [
     "models problems",
     "estimators",
     "run",
-    "chain options announcements progress inference prior_files priors posteriors "
+    "chain options announcements progress set_lists inference prior_files priors posteriors "
     "sensitivity design checking comparators",
     "numerals levels columns everyday selection tables plots cli __main__",
 ]

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
@@ -19,8 +19,9 @@ _SHARED: dict[str, dict[str, dict[str, Any]]] = {
         "--json": {"action": "store_true", "help": "print the result as JSON"},
         "--plot": {"metavar": "FILE", "help": "save the plots, as .png, .pdf or .svg"},
     },
-    "the box that holds the training samples, and the simulation": {
-        "--b": {"type": float, "help": "the box's half-width or a regression's ball's size, in the data's units"},
+    "the set that holds the training samples, and the simulation": {
+        "--shape": {"choices": ("box", "ball"), "help": "default: a box, or a ball for linear models"},
+        "--b": {"type": float, "help": "a box's half-width or a ball's largest root mean square, in the data's units"},
         "--center": {
             "type": float,
             "metavar": "X",
@@ -93,23 +94,36 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _constraint(given: argparse.Namespace) -> Constraint | None:
+def _as_ball(box: Constraint) -> Ball:
+    return Ball(box.b, box.center)
+
+
+def _constraint(given: argparse.Namespace) -> Constraint | Callable[[Constraint], Constraint] | None:
+    """A function stands for a set that is made from the test's default one."""
     if given.command.in_ball:
+        if given.shape == "box":
+            raise ValueError("this test holds its training samples in a ball, so it takes no --shape box")
         if given.center is not None:
             raise ValueError("this test's ball lies about the fit that both models share, so it takes no --center")
         return None if given.b is None else Ball(given.b, None)
     floor = getattr(given, "floor", None)
+    needs_floor = getattr(given, "unequal_var", "floor" in given)
+    if given.shape == "ball" and needs_floor:
+        raise ValueError("this test needs a box with a floor, so it takes no --shape ball")
     if given.b is None:
         if given.center is not None or floor is not None:
             raise ValueError(f"{'--center' if floor is None else '--floor'} describes a box, so it needs --b")
         if given.sweep is not None and not given.command.default_box:
             raise ValueError("this test uses no box by default, so --sweep needs --b")
-        return None
-    needs_floor = getattr(given, "unequal_var", "floor" in given)
+        if given.shape is not None and not given.command.default_box:
+            raise ValueError("this test uses no box by default, so --shape needs --b")
+        return _as_ball if given.shape == "ball" else None
     if needs_floor and floor is None:
         raise ValueError("this test needs --floor with --b: in a plain box a scale wanders toward zero")
     if floor is not None and not needs_floor:
         raise ValueError("--floor belongs with --unequal-var")
+    if given.shape == "ball":
+        return Ball(given.b, given.center)
     return Box(given.b, given.center) if floor is None else SpreadBox(given.b, floor, given.center)
 
 

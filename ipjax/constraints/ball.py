@@ -3,16 +3,21 @@
 import math
 
 import jax.numpy as jnp
+import numpy as np
 
 from ipjax.constraints.outline import Outline, outline_of, too_thin
 from ipjax.constraints.rejecting import Rejecting
-from ipjax.core.constraint import Law
+from ipjax.core.constraint import Law, PairMoments
 from ipjax.data import Spread
 from ipjax.families import Normal
+from ipjax.numerics import normal_disc
 from ipjax.numerics.lanes import once
-from ipjax.numerics.normal_ball import normal_in_ball
-from ipjax.numerics.tracing import Array, namespace
+from ipjax.numerics.normal_ball import node_count, normal_in_ball
+from ipjax.numerics.tracing import Array, is_traced, namespace
 from ipjax.numerics.truncated import Truncation
+
+_WELL_INSIDE = 0.8  # of b
+_NODE = 10  # nanoseconds, as measured
 
 
 def _in_unit_ball(z: Array) -> Array:
@@ -35,6 +40,7 @@ class Ball(Rejecting):
 
     name = "ball"
     measure = "size"
+    is_round = True
 
     @property
     def has_mass(self) -> bool:  # type: ignore[override]
@@ -52,11 +58,27 @@ class Ball(Rejecting):
     def why_not_smooth(self, law_size: int, rescales: bool) -> str | None:
         return None if self.has_mass else super().why_not_smooth(law_size, rescales)
 
+    def nanoseconds(self, size: int) -> float:
+        return _NODE * node_count(size) * (size > 1) if self.has_mass else super().nanoseconds(size)
+
     def reach(self, spread: Spread) -> Array:
         return namespace(spread, self).hypot(spread.rms, spread.mean - self.center)
 
     def interval_for(self, size: int) -> tuple[Array, Array] | None:
         return (self.center - self.b, self.center + self.b) if size == 1 else None
+
+    def has_pair_moments(self, origin: Array) -> bool:
+        """From near the edge or beyond it, the formulas would go far into the tails, where they have no digits."""
+        return not is_traced(self, origin) and bool(np.all(abs(origin - self.center) <= _WELL_INSIDE * self.b))
+
+    def normal_pair_moments(self, mean: Array, sd: Array, origin: Array) -> PairMoments:
+        radius = self.half_width(2)
+        mass, across, squares = normal_disc.moments(mean / self.b, sd / radius, (origin - self.center) / self.b)
+        return PairMoments(mass, 2**0.5 * radius * across, radius**2 * squares)
+
+    def log_normal_gap(self, mean: Array, sd: Array, u: Array) -> Array:
+        across = normal_disc.log_moment_across((mean - self.center) / self.b, sd / self.half_width(2), u[0])
+        return across + jnp.log(2 * self.b)
 
     def restrict(self, law: Law) -> Truncation:
         self.require_whole(law.size)

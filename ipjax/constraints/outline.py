@@ -1,7 +1,6 @@
 """What probing tells of a shape that is known by a predicate alone, and draws in it by rejection from its box."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core.constraint import Sampler
-from ipjax.numerics import rejection
+from ipjax.numerics import noise, rejection
 from ipjax.numerics.tracing import Array, PyTree, precisely
 
 Predicate = Callable[[Array], Array]  # of one sample in the cube [-1, 1]^size
@@ -19,10 +18,24 @@ LEAST_SHARE = 1e-3  # of the cube; a wide law then needs a thousand proposals fo
 _PROBES = 2**18  # enough to see a share of 1e-5
 _MOST_PROBED_VALUES = 2**23
 _ANCHORS = 64
-_PATIENCE = 512  # times the usual number of proposals; in a chain, about one draw in 10,000 needs more
-_LEAST_TRIES = 2**13
+_MOST_TRIES = 2**14  # a wide law in the thinnest shape then fails once in 1e7 draws
+_MOVES = 64  # of a slice sampler; enough for a law 5 σ outside a diamond, unless σ is tiny beside the diamond
 _HALVINGS = 16
 _CROWD = 64  # lanes, from which a majority that fails is no accident
+
+
+class _Lanes(NamedTuple):
+    parameters: PyTree
+    center: Array
+    half_width: Array
+
+
+class _Slice(NamedTuple):
+    x: Array
+    low: Array
+    high: Array
+    moves: Array
+    tries: Array
 
 
 class Outline(NamedTuple):
@@ -30,56 +43,75 @@ class Outline(NamedTuple):
     share: float  # of the cube's volume
     anchors: np.ndarray  # (size, points), in the shape
 
-    def holds(self, z: Array) -> Array:
-        """For samples along the first axis."""
-        return holds(self.contains, z)
-
     @property
-    def most_tries(self) -> int:
-        return max(_LEAST_TRIES, math.ceil(_PATIENCE / self.share))
+    def usual_tries(self) -> float:
+        """For each draw of a chain, as measured in diamonds. Laws that lean outside make it far more than 1 / share."""
+        return min(max(self.share, LEAST_SHARE) ** -1.8, _MOST_TRIES / 6)
 
     def draw(self, sampler: Sampler, center: Array, half_width: Array, u: Array) -> Array:
         """A sample in the shape, whose cube has this centre and half-width. It has no derivative.
 
-        A law that lies so far outside that all its proposals fail has its mass at the boundary, and gets a point of
-        the boundary near its first proposal. If most lanes fail, the law is beyond this sampler, and they are NaN.
+        A law that lies so far outside that all its proposals fail is sampled by a Markov chain from a nearby point of
+        the boundary. If most lanes fail, the answer would rest on those chains, so their draws are NaN.
         """
         if self.share < LEAST_SHARE:
             return sampler.draw(sampler.parameters, center, half_width, u) * jnp.nan
 
-        def propose(lanes: PyTree, u: Array) -> tuple[Array, Array]:
-            parameters, center, half_width = lanes
-            x = sampler.draw(parameters, center, half_width, u)
-            return x, self.holds((x - center) / half_width)
+        def propose(lanes: _Lanes, u: Array) -> tuple[Array, Array]:
+            x = sampler.draw(lanes.parameters, lanes.center, lanes.half_width, u)
+            return x, self._holds_in(lanes, x)
 
-        def finish(inputs: PyTree) -> Array:
+        def mend(inputs: tuple[_Lanes, Array, Array]) -> Array:
+            lanes, outside, u = inputs
+            x = self._near(sampler, lanes, outside)
+            return self._slice_sampled(sampler, lanes, x, noise.seed_of(u)) if sampler.takes_rectangles else x
+
+        def finish(inputs: tuple[_Lanes, Array]) -> Array:
             lanes, u = inputs
-            x, accepted = rejection.first_accepted(propose, lanes, u, self.most_tries)
+            x, accepted = rejection.first_accepted(propose, lanes, u, _MOST_TRIES)
             accidental = (2 * accepted.sum() > len(accepted)) | (len(accepted) < _CROWD)
-
-            def mended() -> Array:
-                return jnp.where(accepted, x, jnp.where(accidental, self._near(sampler, lanes, x), jnp.nan))
-
-            return jax.lax.cond(accepted.all(), lambda: x, mended)
+            failed = ~accepted & accidental & ~jnp.isnan(x).any(0)
+            return rejection.for_few(mend, (lanes, x, u), failed, jnp.where(accepted, x, jnp.nan))
 
         cube = (jnp.broadcast_to(jnp.asarray(value, u.dtype), u.shape[1:]) for value in (center, half_width))
-        return rejection.over_all_lanes(finish)(jax.lax.stop_gradient(((sampler.parameters, *cube), u)))
+        return rejection.over_all_lanes(finish)(jax.lax.stop_gradient((_Lanes(sampler.parameters, *cube), u)))
 
-    def _near(self, sampler: Sampler, lanes: PyTree, outside: Array) -> Array:
+    def _holds_in(self, lanes: _Lanes, x: Array) -> Array:
+        return holds(self.contains, (x - lanes.center) / lanes.half_width)
+
+    def _near(self, sampler: Sampler, lanes: _Lanes, outside: Array) -> Array:
         """A possible sample in the shape, on the way to `outside` from the nearest anchor; NaN if there is none."""
-        parameters, center, half_width = lanes
 
         def better(best: Array, x: Array) -> Array:
-            x = sampler.nearest(parameters, x)
+            x = sampler.nearest(lanes.parameters, x)
             further = ((x - outside) ** 2).sum(0) > ((best - outside) ** 2).sum(0)
-            return jnp.where(self.holds((x - center) / half_width) & ~further, x, best)
+            return jnp.where(self._holds_in(lanes, x) & ~further, x, best)
 
         def try_anchor(best: Array, anchor: Array) -> tuple[Array, None]:
-            return better(best, center + half_width * anchor[:, None]), None
+            return better(best, lanes.center + lanes.half_width * anchor[:, None]), None
 
         best = jax.lax.scan(try_anchor, outside * jnp.nan, self.anchors.T.astype(outside.dtype))[0]
         steps = 0.5 ** np.arange(1, _HALVINGS + 1, dtype=outside.dtype)
         return jax.lax.scan(lambda now, step: (better(now, now + step * (outside - best)), None), best, steps)[0]
+
+    def _slice_sampled(self, sampler: Sampler, lanes: _Lanes, start: Array, seed: Array) -> Array:
+        """Moves that keep the truncated law: propose in a rectangle, which shrinks toward x after each rejection."""
+        low, high = (jnp.broadcast_to(lanes.center + side * lanes.half_width, start.shape) for side in (-1, 1))
+
+        def step(now: _Slice) -> _Slice:
+            u = noise.hashed(seed, _MOST_TRIES + now.tries, len(start), start.dtype)
+            y = sampler.draw(lanes.parameters, (now.low + now.high) / 2, (now.high - now.low) / 2, u)
+            moves = self._holds_in(lanes, y) & (now.moves < _MOVES)
+            return _Slice(
+                jnp.where(moves, y, now.x),
+                jnp.where(moves, low, jnp.where(y < now.x, y, now.low)),
+                jnp.where(moves, high, jnp.where(y > now.x, y, now.high)),
+                now.moves + moves,
+                now.tries + 1,
+            )
+
+        first = _Slice(start, low, high, jnp.zeros(len(seed), jnp.int32), jnp.int32(0))
+        return jax.lax.while_loop(lambda now: (now.moves < _MOVES).any() & (now.tries < 32 * _MOVES), step, first).x
 
 
 def holds(contains: Predicate, z: Array) -> Array:
@@ -95,9 +127,14 @@ def probe(contains: Predicate, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @functools.lru_cache(64)
-def outline_of(contains: Predicate, size: int) -> Outline:
+def _share_and_anchors(contains: Predicate, size: int) -> tuple[float, np.ndarray]:
     points, inside = probe(contains, size)
-    return Outline(contains, float(inside.mean()), points[:, inside][:, :_ANCHORS].copy())
+    return float(inside.mean()), points[:, inside][:, :_ANCHORS].copy()
+
+
+def outline_of(contains: Predicate, size: int) -> Outline:
+    """The predicate itself is not remembered: an earlier, equal one may close over values that have since changed."""
+    return Outline(contains, *_share_and_anchors(contains, size))
 
 
 def too_thin(outline: Outline, name: str) -> str | None:

@@ -42,9 +42,10 @@ class Region(Rejecting):
         super().__init__(b, center)
 
     def _predicate(self, size: int) -> Predicate:
+        return self.contains if self.kind is not None and self.kind.size == size else self._traced(size)
+
+    def _traced(self, size: int) -> Fingerprinted:
         """It compares by what it computes, so an equal function reuses compiled code and checkpoints."""
-        if self.kind is not None and self.kind.size == size:
-            return self.contains
         function = self.contains.function if isinstance(self.contains, Fingerprinted) else self.contains
         traced = Fingerprinted(function, f"contains, given a training sample of {size} values,", np.zeros(size))
         if getattr(traced.output, "shape", None) != () or traced.output.dtype != bool:
@@ -55,7 +56,7 @@ class Region(Rejecting):
         return traced
 
     def suited_to(self, kind: SampleKind) -> Self:
-        return replace(self, kind=kind, contains=self._predicate(kind.size))
+        return replace(self, kind=kind, contains=self._traced(kind.size))
 
     def outline(self, size: int) -> Outline:
         return outline_of(self._predicate(size), size)
@@ -66,8 +67,8 @@ class Region(Rejecting):
 
     @property
     def _chords(self) -> Chords | None:
-        """They serve a normal null with a fixed mean, whose mass is all that the two-sided estimator needs."""
-        return chords_of(self.contains) if self.kind == SampleKind(2, normal=True, fixed_null_location=True) else None
+        """They serve a normal null whose mean is the centre, whose mass is all that the two-sided estimator needs."""
+        return chords_of(self.contains) if self.kind == SampleKind(2, normal=True, null_at_center=True) else None
 
     @property
     def has_null_mass(self) -> bool:

@@ -11,6 +11,8 @@ from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import Truncation
 
+_ROUNDS, _PROPOSAL = 60, 12  # nanoseconds for dealing out the proposals, and for each value proposed, as measured
+
 
 class Rejecting(Constraint):
     kind: SampleKind | None = field(static=True, default=None, kw_only=True)  # None until a problem uses the set
@@ -23,12 +25,11 @@ class Rejecting(Constraint):
     def outline(self, size: int) -> Outline:
         """The shape, within the cube [-1, 1]^size."""
 
-    def half_width(self, size: int) -> Array:
-        """Of the enclosing box."""
-        return self.b
-
     def suited_to(self, kind: SampleKind) -> Self:
         return replace(self, kind=kind)
+
+    def nanoseconds(self, size: int) -> float:
+        return _ROUNDS + _PROPOSAL * size * self.outline(size).usual_tries
 
     def require_whole(self, size: int) -> None:
         if self.kind is not None and size != self.kind.size:
@@ -46,13 +47,17 @@ class Rejecting(Constraint):
             "Take differences between the rows of a batch instead"
         )
 
+    @property
+    def why_undefined(self) -> str | None:
+        cause = f"the {self.name} is empty, too thin to draw from, or too far from the samples that the models give"
+        return None if self.has_mass else f"{cause}; or else the computation overflowed"
+
     def by_rejection(self, sampler: Sampler) -> Truncation:
+        self.require_whole(sampler.size)
         outline, half_width = self.outline(sampler.size), self.half_width(sampler.size)
         return Truncation(lambda u: outline.draw(sampler, self.center, half_width, u), None)
 
     def restrict(self, law: Law) -> Truncation:
-        self.require_whole(law.size)
-
         def draw(parameters: tuple[Array, Array], center: Array, half_width: Array, u: Array) -> Array:
             return Law(law.family, law.size, *parameters).between(center - half_width, center + half_width).draw(u)
 
@@ -61,4 +66,4 @@ class Rejecting(Constraint):
             return jnp.where(x < loc + scale * law.family.quantile(jnp.zeros(1, x.dtype)), jnp.nan, x)
 
         loc = jnp.broadcast_to(law.loc, (len(law.loc), *law.scale.shape))
-        return self.by_rejection(Sampler(law.size, (loc, law.scale), draw, nearest))
+        return self.by_rejection(Sampler(law.size, (loc, law.scale), draw, nearest, takes_rectangles=True))

@@ -40,7 +40,7 @@ class SampleKind(NamedTuple):
 
     size: int
     normal: bool  # under both models, the values are independent and normal with one variance
-    fixed_null_location: bool
+    null_at_center: bool  # the null fixes its location at the set's centre, and has a table for its scale
 
 
 class Sampler(NamedTuple):
@@ -49,7 +49,8 @@ class Sampler(NamedTuple):
     size: int
     parameters: PyTree  # each array ends in the axis of lanes
     draw: Callable[[PyTree, Array, Array, Array], Array]  # from the parameters, the centre, the half-width and noise
-    nearest: Callable[[PyTree, Array], Array]  # to the nearest values that the model can give, or NaN
+    nearest: Callable[[PyTree, Array], Array] = lambda _, x: x  # to the nearest values that it can give, or NaN
+    takes_rectangles: bool = False  # each value may have its own centre and half-width
 
 
 class PairMoments(NamedTuple):
@@ -102,6 +103,7 @@ class Constraint(Module):
 
     name: ClassVar[str] = "set"
     measure: ClassVar[str] = "half-width"  # what b is
+    is_round: ClassVar[bool] = False  # the set is a bound on the root mean square distance from its centre
     has_mass: ClassVar[bool] = True  # `restrict` gives log P(θ), which the two-sided and bridge estimators need
 
     def __init__(self, b: Any, center: Any = None) -> None:
@@ -135,9 +137,17 @@ class Constraint(Module):
         """For values N(origin + mean, sd²). It lets the test of a normal mean integrate its training samples out."""
         raise NotImplementedError
 
+    def log_normal_gap(self, mean: Array, sd: Array, u: Array) -> Array | None:
+        """The log of an unbiased estimate of `PairMoments.gap` for any law, if the set has one of low variance."""
+        return None
+
     def by_rejection(self, sampler: Sampler) -> Truncation | None:
         """The draw for a model that can truncate only to a box, if the set can reject from one."""
         return None
+
+    def half_width(self, size: int) -> Array:
+        """Of the least box about the centre that holds the set's samples of this size."""
+        return self.b
 
     def with_values(self, **values: Array) -> Self:
         """The same shape with another b, centre or other number."""
@@ -181,6 +191,11 @@ class Constraint(Module):
         """What the set adds to the nominal cost of a draw."""
         return 0
 
+    @property
+    def why_undefined(self) -> str | None:
+        """The likely cause of an estimate that is NaN, for a set whose draws can fail."""
+        return None
+
     def check(self, size: int) -> None:
         """Refuse training samples of this size, if the set cannot hold them. It is called before any simulation."""
 
@@ -204,6 +219,15 @@ class Constraint(Module):
     def columns(self) -> dict[str, Array]:
         """The numbers that describe the set, by name."""
         return {path[0].name: leaf for path, leaf in jax.tree.leaves_with_path(self)}
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """The name of each row's set, for a result whose sets were given as a list."""
+        return None
+
+    def own_fields(self) -> dict[str, Any]:
+        """For such a result's rows that all have one set: that set, and what else differs from set to set."""
+        return {}
 
     def __str__(self) -> str:
         center = "the default centre" if self.center is None else span_of(self.center)

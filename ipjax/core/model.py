@@ -254,10 +254,9 @@ class Pair(Module):
     def sampler_error(self) -> float:
         return math.hypot(self.null.sampler_error, self.alternative.sampler_error)
 
-    @property
-    def sample_kind(self) -> SampleKind:
+    def sample_kind(self, centered: bool) -> SampleKind:
         normal = self.null.has_normal_law and self.alternative.has_normal_law
-        return SampleKind(self.null.size, normal, self.chart is not None and not self.chart.located)
+        return SampleKind(self.null.size, normal, centered and self.chart is not None and not self.chart.located)
 
     @property
     def estimators(self) -> list[str]:

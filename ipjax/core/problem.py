@@ -10,7 +10,7 @@ from ipjax.constraints import Box, Unconstrained
 from ipjax.core.constraint import Constraint, Frame, as_constraint, default_half_width
 from ipjax.core.model import Pair
 from ipjax.core.values import Observed
-from ipjax.data import refuse, spread_of
+from ipjax.data import batch_shape, refuse, spread_of
 from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.tracing import Array, is_traced
@@ -64,11 +64,19 @@ class Problem(Module):
             return "hold the training samples in a Box(b)"
         return None
 
+    def _is_centered(self, constraint: Constraint) -> bool:
+        """Whether any location that the problem fixes is known to be the set's centre."""
+        if self.center is None or constraint.center is self.center:
+            return True
+        if is_traced(self.center, constraint.center) or constraint.center is None:
+            return False
+        batch_shape(problem=np.shape(self.center), constraint=np.shape(constraint.center))
+        return bool(np.all(self.center == constraint.center))
+
     def jumps(self, constraint: Constraint, observed: Observed, in_center: bool) -> str | None:
         """Why the chain's draws cannot be differentiated, if they cannot."""
-        rescales = self.unit is None and self.pair.standardised and not (in_center and self.center is not None)
-        if rescales and self.center is not None and constraint.center is not self.center:
-            rescales = not is_traced(self.center, constraint.center) and bool(np.all(self.center == constraint.center))
+        rescales = self.unit is None and self.pair.standardised and self._is_centered(constraint)
+        rescales &= not (in_center and self.center is not None)
         return constraint.why_not_smooth(self.pair.null.size, rescales)
 
     def chain_frame(self, constraint: Constraint, otherwise: Frame) -> Frame:
@@ -84,10 +92,9 @@ class Problem(Module):
         """The constraint to use, with its defaults filled in."""
         center = self.center if self.center is not None else observed.spread.mean if observed else np.float64(0)
         if constraint is not None:
-            constraint = as_constraint(constraint).suited_to(self.pair.sample_kind)
-            return (
-                replace(constraint, center=center) if constraint.bounded and constraint.center is None else constraint
-            )
+            if as_constraint(constraint).bounded and constraint.center is None:
+                constraint = replace(constraint, center=center)
+            return constraint.suited_to(self.pair.sample_kind(self._is_centered(constraint)))
         if not self.has_default_box:
             return Unconstrained()
         if observed is None:

@@ -1,5 +1,6 @@
 """The result of an everyday test: a Bayes factor that also remembers its data, so it can describe and plot them."""
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +43,8 @@ class Comparison(Result):
     def of(cls, problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0, **own: Any) -> Self:
         """`keywords` are `constraint=` and those of `bayes_factor`; `own` are a subclass's fields."""
         constraint = keywords.pop("constraint", None)
+        if inspect.isfunction(constraint):  # of the default set, for a caller that has not seen the data
+            constraint = constraint(problem.complete(None, problem.observe(as_data(samples.groups))))
         result = inference.bayes_factor(problem, as_data(samples.groups), constraint, **keywords)
         chosen = constraint is not None
         return cls(**vars(result), **vars(samples), problem=problem, shift=shift, chosen_box=chosen, **own)

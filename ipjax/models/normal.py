@@ -121,6 +121,10 @@ class NormalModel(Charted, NormalSamples):
 
     def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
         """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
+        if self.gap_is_sufficient and self.size == 2:
+            log_gap = constraint.log_normal_gap(law.loc[0], law.scale, u)
+            if log_gap is not None:
+                return log_gap + math.log(2)
         if not (self.gap_is_sufficient and constraint.is_product):
             x, log_weight = constraint.weighted_draw(law, u)
             return log_weight - self.log_marginal(x, design)

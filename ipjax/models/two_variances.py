@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ipjax import data as checked
-from ipjax.core.constraint import Constraint, Frame, Law
+from ipjax.core.constraint import Constraint, Frame, Law, Sampler
 from ipjax.core.model import Model, closed_form_fit
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
@@ -21,7 +21,7 @@ from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.normal_pairs import normal_pair_apart
 from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array, namespace
-from ipjax.numerics.truncated import Truncation
+from ipjax.numerics.truncated import Truncation, truncated_normal
 
 SCALE = GammaScale(power=2)
 _GROUP = NormalModel(size=2, groups=1)
@@ -40,6 +40,11 @@ def halves(x: Array) -> tuple[Array, Array]:
     """Each group's mean, and half its sum of squares."""
     means, _, total = _GROUP.training_fit(side_by_side(x), None)
     return means.reshape(2, -1), total.reshape(2, -1)
+
+
+def _in_box(parameters: tuple[Array, Array], center: Array, half_width: Array, u: Array) -> Array:
+    loc, scale = (jnp.repeat(rows, 2, axis=0) for rows in parameters)
+    return truncated_normal(loc, scale, center - half_width, center + half_width).draw(u)
 
 
 class FreeGroups(Model):
@@ -74,6 +79,10 @@ class FreeGroups(Model):
         return Law(Normal(), 2, theta.loc.reshape(1, -1), once(scales_of(theta)).ravel())
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
+        if thinned := constraint.by_rejection(
+            Sampler(4, (theta.loc, scales_of(theta)), _in_box, takes_rectangles=True)
+        ):
+            return thinned
         law = self._law(theta)
         if (floor := constraint.least_spread) is not None:
             both = normal_pair_apart(law.loc[0], law.scale, constraint.center, constraint.b, floor)

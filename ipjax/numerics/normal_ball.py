@@ -9,6 +9,7 @@ which is smooth and periodic. So a few equally spaced nodes give its integral, a
 error that falls exponentially in their number.
 """
 
+import functools
 import math
 
 import jax
@@ -26,9 +27,20 @@ _WINDOW = 5.3  # in σ on either side of the typical distance from the axis; und
 _TAIL = 1e-4  # the series has an absolute error, so quantiles beyond this follow a power law instead
 
 
-def _node_count(size: int) -> int:
+def node_count(size: int) -> int:
     """Measured, over all means and scales, to keep the CDF's error near 1e-6, and below 1e-4."""
     return 4 * math.ceil(2 + 0.95 * size**0.5 if size > 2 else 3)
+
+
+def _sine_and_cosine(angle: Array) -> tuple[Array, Array]:
+    """On [0, π/2], by Taylor's series, which is several times quicker than XLA's functions."""
+    powers = np.arange(11 if angle.dtype == jnp.float32 else 19, 0, -2) + 2
+    series = np.array([(-1) ** (power // 2) / math.factorial(power) for power in powers], angle.dtype)
+
+    def sine(x: Array) -> Array:
+        return x + x**3 * functools.reduce(lambda total, term: total * x * x + term, series)
+
+    return sine(angle), sine(math.pi / 2 - angle)
 
 
 def _window(distance: Array, scale: Array, size: int) -> tuple[Array, Array]:
@@ -37,7 +49,7 @@ def _window(distance: Array, scale: Array, size: int) -> tuple[Array, Array]:
     inverse_square = size / 2 + jnp.hypot(size / 2, ratio / scale)  # 1 / (c σ²)
     sd = jnp.minimum(scale, jax.lax.rsqrt(inverse_square))
     ends = max((size - 2) ** 0.5 - 0.72 * _WINDOW, 0), (size - 2) ** 0.5 + _WINDOW - 0.8 * (size > 2) * (1 - 2 / size)
-    low, high = (jnp.arcsin(jnp.minimum(sd * end, 1)) for end in ends)
+    low, high = (jnp.arcsin(jnp.minimum(sd * end, 1)) if end else jnp.zeros_like(sd) for end in ends)
     return jax.lax.stop_gradient((once(low), once(high)))
 
 
@@ -63,7 +75,7 @@ def _log_chord_mass(distance: Array, scale: Array, sine: Array, cosine: Array) -
 
 def _series_cdf(phase: Array, terms: Array, odd: bool) -> Array:
     """Σ terms[k] (1 - cos((2k + 1) phase)) if odd; otherwise terms[0] phase + Σ terms[k] sin(2k phase)."""
-    sine, cosine = jnp.sin(phase), jnp.cos(phase)
+    sine, cosine = _sine_and_cosine(phase)
     twice, nearer, further = 2 - 4 * sine * sine, 0, 0
     for term in terms[::-1] if odd else terms[:0:-1]:  # Clenshaw's recurrence
         nearer, further = term + twice * nearer - further, nearer
@@ -112,9 +124,9 @@ def normal_in_ball(loc: Array, scale: Array, size: int) -> Truncation:
     """For `size` ≥ 2 values. `loc` is (size, lanes), or (1, lanes) where all are equal, and `scale` is (lanes,)."""
     axis, along = _axis(loc, size)
     distance, scale = jnp.broadcast_arrays(jnp.abs(along), scale)
-    (low, high), count = _window(distance, scale, size), _node_count(size)
+    (low, high), count = _window(distance, scale, size), node_count(size)
     angles = low + (high - low) * ((np.arange(count, dtype=scale.dtype)[:, None] + 0.5) / count)
-    sine, cosine = once(jnp.sin(angles)), once(jnp.cos(angles))
+    sine, cosine = map(once, _sine_and_cosine(angles))
     offset = sine / scale
     heights = _log_chord_mass(distance, scale, sine, cosine) - offset * offset / 2
     heights = once(heights + (size - 2) * jnp.log(offset) if size > 2 else heights)
@@ -134,9 +146,10 @@ def normal_in_ball(loc: Array, scale: Array, size: int) -> Truncation:
             share, across = u[1], _across(axis, u[2:])
         terms = jnp.matmul(to_terms, masses / total, precision="highest")
         angle = once(low + (high - low) * (2 / math.pi) * _phase_quantile(terms, share, odd))
-        half_chord = once(jnp.maximum(jnp.cos(angle), eps))
+        offset, half_chord = _sine_and_cosine(angle)
+        half_chord = once(jnp.maximum(half_chord, eps))
         t = once(truncated_normal(along, scale, -half_chord, half_chord).draw(u[0]))
-        return (t * axis + once(jnp.sin(angle)) * across) * (1 - 4 * eps)  # so that rounding stays inside
+        return (t * axis + once(offset) * across) * (1 - 4 * eps)  # so that rounding stays inside
 
     log_chi_constant = (size - 3) / 2 * math.log(2) + math.lgamma((size - 1) / 2)
     outside = jax.nn.relu((distance - 1) / scale) ** 2 / 2

@@ -15,6 +15,7 @@ from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array, PyTree
 
 _LEAST_PROPOSALS = 512  # in a round; fewer would cost less than the loop's own overhead
+_FEW = 32  # lanes, which fill the vector registers
 _LANES_PER_PROPOSAL = 4  # measured to be the quickest for sets that fill about half of their box
 
 
@@ -78,6 +79,19 @@ def first_accepted(
     first = _Round(x, accepted, jnp.where(hopeless, most_tries, 0).astype(jnp.int32))
     last = jax.lax.while_loop(lambda now: waiting(now).any(), one_round, first)
     return last.x, last.accepted
+
+
+def for_few(function: Callable[[PyTree], Array], inputs: PyTree, flags: Array, others: Array) -> Array:
+    """`function(inputs)` in the flagged lanes and `others` in the rest, at a cost that follows the number flagged."""
+
+    def some(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        found, left = state
+        queue = _first_indices(left, _FEW)
+        lanes = jnp.where(queue < len(left), queue, queue[0])
+        values = function(jax.tree.map(lambda leaf: leaf[..., lanes], inputs))
+        return found.at[..., queue].set(values, mode="drop"), left.at[queue].set(False, mode="drop")
+
+    return jax.lax.while_loop(lambda state: state[1].any(), some, (others, flags))[0]
 
 
 def _first_indices(flags: Array, count: int) -> Array:

@@ -76,7 +76,7 @@ class LinearProblem(SolvedProblem):
             if observed is None:
                 raise ValueError("linear models need a ball, and with no data there is no default: pass Ball(b=...)")
             constraint = replace(_ANY_BALL, b=DEFAULT_WIDTH * observed.frame.unit)
-        if as_constraint(constraint).name != _ANY_BALL.name:
+        if not as_constraint(constraint).is_round:
             known = constraint.bounded and not is_traced(constraint.b) and not np.ndim(constraint.b)
             shown = f"{constraint.b:g}" if known else "..."
             raise ValueError(

@@ -1,7 +1,14 @@
-"""How the Bayes factor depends on the box."""
+"""How the Bayes factor depends on the constraint set."""
 
 from ipjax.sensitivity.curves import Crossing, Extremes, Plateau, crossings, extremes, plateau
-from ipjax.sensitivity.derivatives import CenterDerivative, Derivative, center_derivative, derivative
+from ipjax.sensitivity.derivatives import (
+    CenterDerivative,
+    Derivative,
+    FloorDerivative,
+    center_derivative,
+    derivative,
+    floor_derivative,
+)
 from ipjax.sensitivity.reports import Report, report
 
 __all__ = [
@@ -9,12 +16,14 @@ __all__ = [
     "Crossing",
     "Derivative",
     "Extremes",
+    "FloorDerivative",
     "Plateau",
     "Report",
     "center_derivative",
     "crossings",
     "derivative",
     "extremes",
+    "floor_derivative",
     "plateau",
     "report",
 ]

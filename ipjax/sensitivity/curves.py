@@ -1,7 +1,7 @@
-"""Features of the Bayes factor as a function of the box: its extremes, its crossings, and where it levels off.
+"""Features of the Bayes factor as a function of the set: its extremes, its crossings, and where it levels off.
 
 Each takes one data set, a range of half-widths, and the keywords of `bayes_factor`. A `constraint` supplies what is
-not varied: the centre, and a `SpreadBox`'s floor.
+not varied: the shape, the centre, and a `SpreadBox`'s floor.
 """
 
 import math
@@ -18,7 +18,7 @@ from ipjax.numerics import splines
 from ipjax.numerics.tracing import Array, as_finite, precisely
 from ipjax.options import key_data
 from ipjax.results import Result
-from ipjax.sensitivity.derivatives import require_box
+from ipjax.sensitivity.derivatives import require_box, require_floor
 
 CURVE_POINTS = 200
 _GRID = 48, 13  # half-widths, and centres
@@ -63,12 +63,21 @@ def box_and_range(
     observed = problem.observe(data)
     box = problem.complete(constraint, observed)
     if box.shape or problem.shape or any(np.ndim(part) for part in observed.spread):
-        raise ValueError("this needs one data set and one box; for a batch, use derivative or bayes_factor")
+        raise ValueError("this needs one data set and one constraint set; for a batch, use derivative or bayes_factor")
     if b_range is not None:
         return box, _pair(b_range, "b_range", positive=True)
     reach = box.reach(observed.spread)
     floor = 0 if box.least_spread is None else 2 * box.least_spread
     return box, np.array([min(box.b, max(reach, 0.4 * box.b, floor)), 20 * box.b])
+
+
+def floor_range_of(constraint: Constraint, floor_range: Any) -> np.ndarray:
+    """By default, from a tenth of the floor to ten times it, but no further than half of b."""
+    require_floor(constraint)
+    if floor_range is not None:
+        return _pair(floor_range, "floor_range", positive=True)
+    floor = constraint.columns()["floor"]
+    return np.array([floor / 10, max(floor, min(10 * floor, constraint.b / 2))])
 
 
 def boxes_like(box: Constraint, b: Array, center: Array = None) -> Constraint:

@@ -1,6 +1,6 @@
-"""Derivatives of the estimate with respect to the box, by forward-mode automatic differentiation."""
+"""Derivatives of the estimate with respect to the constraint set, by forward-mode automatic differentiation."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from ipjax.estimators.row import Direction
 from ipjax.numerics.tracing import Array
 from ipjax.options import Options
 from ipjax.results import Result
+from ipjax.set_lists import Sets, for_each_set
 
 LARGEST_DERIVATIVE_SE = SLOPE_FACTOR * quality.LARGEST_SE
+_S = TypeVar("_S", bound="_Sloped")
 
 
 class _Sloped(Result):
-    slope: Array  # in log b, or in the centre measured in half-widths
+    slope: Array  # in log b or log floor, or in the centre measured in half-widths
     slope_se: Array
 
     names: ClassVar[tuple[str, ...]]  # the derivative that `derivative_se` belongs to comes first
@@ -72,7 +74,7 @@ class Derivative(_Sloped):
 
 
 class CenterDerivative(_Sloped):
-    """A Bayes factor with its derivative in the box's centre."""
+    """A Bayes factor with its derivative in the set's centre."""
 
     names = ("dlog_bf10_dcenter",)
     label = "d log BF10 / d center"
@@ -90,29 +92,65 @@ class CenterDerivative(_Sloped):
         return self._probability_slope(prior_odds) * self.dlog_bf10_dcenter
 
 
+class FloorDerivative(_Sloped):
+    """A Bayes factor with its derivative in a `SpreadBox`'s floor."""
+
+    names = "dlog_bf10_dlog_floor", "dlog_bf10_dfloor"
+    label = "d log BF10 / d log floor"
+
+    @property
+    def dlog_bf10_dlog_floor(self) -> Array:
+        return self.slope
+
+    @property
+    def derivative_se(self) -> Array:
+        """The standard error of `dlog_bf10_dlog_floor`."""
+        return self.slope_se
+
+    @property
+    def dlog_bf10_dfloor(self) -> Array:
+        return self.slope / self.constraint.columns()["floor"]
+
+    def dprob_null_dfloor(self, prior_odds: Any = 1.0) -> Array:
+        return self._probability_slope(prior_odds) * self.dlog_bf10_dfloor
+
+
+def require_floor(constraint: Constraint) -> None:
+    if constraint.least_spread is None:
+        raise ValueError(f"there is no floor to vary, because the constraint is {constraint}: pass a SpreadBox")
+
+
 def require_box(problem: Problem, constraint: Constraint | None) -> None:
     if not (as_problem(problem).has_default_box if constraint is None else as_constraint(constraint).bounded):
         raise ValueError("there is no box to vary, because the constraint is Unconstrained(): pass a Box")
 
 
-def _sloped(direction: Direction, problem: Problem, data: Any, constraint: Constraint | None, keywords: dict) -> dict:
-    require_box(problem, constraint)
-    result, slope = inference.solve(inference.Request(problem, data, constraint, Options.of(keywords), direction))
-    assert slope is not None
-    reliable = result.reliable & (slope.se <= LARGEST_DERIVATIVE_SE)
-    return {**vars(result), "reliable": reliable, "slope": slope.value, "slope_se": slope.se}
+def _sloped(kind: type[_S], direction: Direction, problem: Problem, data: Any, sets: Sets, keywords: dict) -> _S:
+    def estimate(constraint: Constraint | None, keywords: dict) -> _S:
+        require_box(problem, constraint)
+        if direction == "floor":
+            require_floor(problem.complete(constraint, problem.observe(data)))
+        result, slope = inference.solve(inference.Request(problem, data, constraint, Options.of(keywords), direction))
+        assert slope is not None
+        reliable = result.reliable & (slope.se <= LARGEST_DERIVATIVE_SE)
+        return kind(**{**vars(result), "reliable": reliable, "slope": slope.value, "slope_se": slope.se})
+
+    return announce(for_each_set(estimate, sets, keywords))
 
 
-def derivative(problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any) -> Derivative:
-    """The Bayes factor and its derivative in the half-width b, for every row. The keywords are `bayes_factor`'s.
+def derivative(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> Derivative:
+    """The Bayes factor and its derivative in b, for every row. The arguments are `bayes_factor`'s.
 
     It runs until `derivative_se` is at most 5 times the target as well. The centre and any floor stay fixed.
     """
-    return announce(Derivative(**_sloped("b", problem, data, constraint, keywords)))
+    return _sloped(Derivative, "b", problem, data, constraint, keywords)
 
 
-def center_derivative(
-    problem: Problem, data: Any, constraint: Constraint | None = None, **keywords: Any
-) -> CenterDerivative:
-    """As `derivative`, with respect to the box's centre. The target applies to the change over one half-width."""
-    return announce(CenterDerivative(**_sloped("center", problem, data, constraint, keywords)))
+def center_derivative(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> CenterDerivative:
+    """As `derivative`, with respect to the set's centre. The target applies to the change over a distance of b."""
+    return _sloped(CenterDerivative, "center", problem, data, constraint, keywords)
+
+
+def floor_derivative(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> FloorDerivative:
+    """As `derivative`, with respect to the log of a `SpreadBox`'s floor. b and the centre stay fixed."""
+    return _sloped(FloorDerivative, "floor", problem, data, constraint, keywords)

@@ -1,4 +1,4 @@
-"""Whether the conclusion depends on the box, in a few lines."""
+"""Whether the conclusion depends on the set's size, in a few lines."""
 
 import dataclasses
 import math
@@ -64,6 +64,7 @@ class Report:
         lines = [
             *sweep.hypotheses()[:2],
             ("Conclusion", verdict),
+            ("Shape", default.constraint.name),
             (f"At b = {default.constraint.b:.4g}", f"BF10 = {format_from_log(default.log_bf10)}; {slope}"),
             (
                 f"For b from {b[0]:.4g} to {b[-1]:.4g}",

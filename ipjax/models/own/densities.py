@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.constraint import Constraint
+from ipjax.constraints import Box
+from ipjax.core.constraint import Constraint, Sampler
 from ipjax.core.values import Observed, Theta
 from ipjax.models.own.gridded import GriddedModel, Range
 from ipjax.numerics import inversion
@@ -56,8 +57,10 @@ class DensityModel(GriddedModel):
         return jnp.round(x) if self.discrete else x
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
-        if constraint.interval is None:
-            raise ValueError("a model from a density needs a plain Box")
+        if constraint.interval_for(self.size) is None:
+            if thinned := constraint.by_rejection(Sampler(self.size, theta, self._in_box, self._nearest)):
+                return thinned
+            raise ValueError("a model from a density needs a Box, a Ball or a Region")
         values, (low, high) = list(self.values(theta)), self.limits(constraint)
         if self.discrete:
             integers = jnp.ceil(low) + np.arange(self.most_values)[:, None] + jnp.zeros_like(theta.scale)
@@ -71,6 +74,13 @@ class DensityModel(GriddedModel):
             )
         return Truncation(draw, self.size * log_mass)
 
+    def _in_box(self, theta: Theta, center: Array, half_width: Array, u: Array) -> Array:
+        return self.restrict(Box(half_width, center), theta, None).draw(u)
+
+    def _nearest(self, theta: Theta, x: Array) -> Array:
+        x = self.observable(x)
+        return jnp.where((self.bounds.low <= x) & (x <= self.bounds.high), x, jnp.nan)
+
     def check(self, observed: Observed) -> Observed:
         assert observed.data.sample is not None
         y = observed.data.sample.values
@@ -82,8 +92,9 @@ class DensityModel(GriddedModel):
 
     def check_set(self, constraint: Constraint) -> None:
         if constraint.bounded and not is_traced(constraint):
-            low = np.maximum(constraint.center - constraint.b, self.bounds.low)
-            high = np.minimum(constraint.center + constraint.b, self.bounds.high)
+            half_width = constraint.half_width(self.size)
+            low = np.maximum(constraint.center - half_width, self.bounds.low)
+            high = np.minimum(constraint.center + half_width, self.bounds.high)
             count = np.floor(high) - np.ceil(low) + 1
             checked.refuse(count < 1 if self.discrete else low >= high, "the box holds none of a model's support")
             if self.discrete and count.max() > self.most_values:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.constraints import Box
-from ipjax.core.constraint import Constraint
+from ipjax.core.constraint import Constraint, Sampler
 from ipjax.core.model import closed_form_fit
 from ipjax.core.values import Data, Fit, Nodes, Theta
 from ipjax.models.own.base import OwnModel
@@ -77,10 +77,16 @@ class FunctionModel(OwnModel):
         return self.theta(jnp.asarray(self.initial, loc.dtype)[:, None] + jnp.zeros_like(loc))
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
-        def one(key: Array, values: Array) -> Array:
-            return jnp.asarray(self.simulate(key, self._named(values), constraint), theta.loc.dtype)
+        """`simulate` may know only boxes, so a set that can reject from one gives it that."""
 
-        return Truncation(lambda u: once(jax.vmap(one, (0, 1), 1)(_keys(u), theta.loc)), None)
+        def draw(values: Array, within: Constraint, u: Array, axis: int | None) -> Array:
+            def one(key: Array, values: Array, within: Constraint) -> Array:
+                return jnp.asarray(self.simulate(key, self._named(values), within), values.dtype)
+
+            return once(jax.vmap(one, (0, 1, axis), 1)(_keys(u), values, within))
+
+        sampler = Sampler(self.size, theta.loc, lambda values, center, b, u: draw(values, Box(b, center), u, 0))
+        return constraint.by_rejection(sampler) or Truncation(lambda u: draw(theta.loc, constraint, u, None), None)
 
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
         if not self.names:

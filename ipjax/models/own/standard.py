@@ -11,7 +11,7 @@ import numpy as np
 
 from ipjax.core.constraint import Law
 from ipjax.core.values import Data, Fit, Observed, Theta
-from ipjax.families import Family, Lifetime, as_family
+from ipjax.families import Family, Lifetime, Normal, as_family
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.own.gridded import GriddedModel, Range
 from ipjax.numerics import inversion
@@ -115,6 +115,10 @@ class StandardModel(GriddedModel):
         for value, span in zip(values, self.ranges, strict=True):
             log_prior = jnp.where((span.low <= value) & (value <= span.high), log_prior, -jnp.inf)
         return log_prior
+
+    @property
+    def has_normal_law(self) -> bool:
+        return isinstance(self.family, Normal)
 
     def law(self, theta: Theta, design: Array) -> Law:
         loc, scale = (value + jnp.zeros_like(theta.scale) for value in self._both(self.values(theta)))
