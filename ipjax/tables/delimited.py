@@ -143,14 +143,16 @@ def _find_separator(lines: list[str], reading: Reading) -> str:
     if not any(map(str.strip, lines)) or _is_one_column([line.strip(" ") for line in lines], reading):
         return _NO_SEPARATOR
 
+    text = "\n".join(lines[:100])
+    marks = [mark for mark in "\t;|," if mark in text]
+    if len(marks) < 2:
+        return marks[0] if marks else _NO_SEPARATOR
+
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
     # CleverCSV's sniffer gives up on a tie, and tries escape characters that we do not use. Its scores suffice.
-    text = "\n".join(lines[:100])
-    dialects = [SimpleDialect(mark, '"', "") for mark in "\t;|," if mark in text]
-    if not dialects:
-        return _NO_SEPARATOR
+    dialects = [SimpleDialect(mark, '"', "") for mark in marks]
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(text, dialects)
     return max(dialects, key=lambda dialect: (scores[dialect].Q, scores[dialect].P)).delimiter or ","
 
