@@ -1,4 +1,4 @@
-"""A formula builds the model that it says. The checks are on design matrices, so nothing compiles."""
+"""A formula builds the model that it says. Most checks are on design matrices."""
 
 import decimal
 import tracemalloc
@@ -158,6 +158,14 @@ def test_a_date_is_time_elapsed_in_a_stated_unit():
     assert frame.notes == (("Units", "when is in days since 2020-03-02"),)
     new, _ = frame.new_rows(frame.designs[0], {"when": pd.to_datetime(["2020-04-01 06:00", "2020-04-01 12:00"])})
     np.testing.assert_allclose(new.matrix()[:, 1], [30.25, 30.5])
+
+
+def test_lm_gives_dates_and_integers_the_answer_of_floats_and_prints_the_unit():
+    income = np.linspace(20_000, 90_000, 48).astype(np.int32)
+    table = pd.DataFrame({"y": Y, "when": pd.Timestamp("2020-03-01") + pd.to_timedelta(K, "D"), "inc": income})
+    got = ipjax.lm("y ~ inc", "y ~ inc + I(inc^2) + when", table)
+    wanted = ipjax.lm("y ~ u", "y ~ u + v + k", {"y": Y, "u": income / 1e4, "v": (income / 1e4) ** 2, "k": K})
+    assert got.log_bf10 == pytest.approx(wanted.log_bf10, abs=1e-8) and "when is in days since 2020-03-02" in str(got)
 
 
 def test_dates_in_one_sum_share_a_unit_and_an_origin():
