@@ -338,6 +338,15 @@ def test_chains_find_terms_that_together_replace_a_strong_one(gap):
 
 
 @pytest.mark.slow
+def test_chains_find_a_large_model_that_no_small_one_leads_to():
+    columns = np.linalg.qr(np.c_[np.ones(47), WIDE.iloc[:, :31]])[0][:, 1:]  # so that no term helps alone
+    table = pd.DataFrame(columns[:, 1:]).add_prefix("x").assign(y=columns[:, 1:].sum(1) + 0.1 * columns[:, 0])
+    found, full = ipjax.select("y ~ .", table), ipjax.lm("y ~ 1", "y ~ .", table)
+    assert found.reliable and found.method == "chains" and found.inclusion.probability.min() > 0.999
+    assert_within(found.top(1).log_bf[0], full.log_bf10, found.top(1).se[0])
+
+
+@pytest.mark.slow
 def test_chains_take_over_beyond_enumeration_and_count_the_prior_when_rows_are_few():
     table = WIDE.iloc[:12, :40].assign(y=WIDE.x0 + 0.2 * WIDE.x50)
     found = ipjax.select("y ~ .", table)

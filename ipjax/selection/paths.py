@@ -9,9 +9,10 @@ from ipjax.selection.space import ModelSpace
 from ipjax.selection.sweeps import Neighbours, Swept, Target
 from ipjax.selection.table import EvidenceTable
 
-# A start's rough log mass may fall short of the best by this much, and by a share of its columns,
-# which covers the gap between the rough evidence and the solved one.
-_MARGIN, _MARGIN_PER_COLUMN = 15.0, 0.3
+# A start's rough log mass may fall short of the best by the sum of three margins.
+_MARGIN = 15.0
+_PER_COLUMN = 0.2  # of the best model: about what the rough evidence was seen to overstate
+_PER_CHOICE = 0.3  # for each term that is in, or out if those are fewer: the mass of the similar models
 _SHAKES = 8  # random flips of each start
 
 Score = Callable[[Neighbours, np.ndarray], np.ndarray]
@@ -37,13 +38,14 @@ def starts(
     """Models spread over the plausible sizes, from forward selection and from backward elimination.
 
     Many small effects can make a large model best although no small one leads there, and a chain
-    would not cross that valley. The paths are ranked by the closed form of a g prior with the same
-    information, so that the evidence is solved only for sizes that matter.
+    would not cross that valley. The paths are ranked by the closed form of a g prior, with the best g
+    that the training sample's information allows, so that the evidence is solved only where it matters.
     """
     count = len(space.terms)
 
     def rough(near: Neighbours) -> np.ndarray:
-        g = target.df / (near.columns + 1)
+        f_ratio = np.expm1(near.x) * (target.df - near.columns) / np.maximum(near.columns, 1)
+        g = np.maximum(target.df / (near.columns + 1), f_ratio - 1)
         log_bf10 = -near.columns / 2 * np.log1p(g) - target.df / 2 * np.log((1 + g * np.exp(-near.x)) / (1 + g))
         return log_bf10 + target.log_prior[near.size] if has_evidence else random.random(count)
 
@@ -51,8 +53,9 @@ def starts(
     path += _steps(space, target, path[0][0], lambda near, members: np.where(members, -np.inf, rough(near)), count)
     path += _steps(space, target, path[-1][0], lambda near, members: np.where(members, rough(near), -np.inf), count)
     models, scores = (np.array(part) for part in zip(*path, strict=True))
-    columns = models @ np.array(space.widths)
-    plausible = models[scores + _MARGIN + _MARGIN_PER_COLUMN * columns >= scores.max()]
+    sizes, best_columns = models.sum(1), models[scores.argmax()] @ np.array(space.widths)
+    margin = _MARGIN + _PER_COLUMN * best_columns + _PER_CHOICE * np.minimum(sizes, count - sizes)
+    plausible = models[scores + margin >= scores.max()]
     chosen = random.permutation(plausible[np.linspace(0, len(plausible) - 1, chains).round().astype(int)])
 
     def shaken(start: np.ndarray) -> np.ndarray:

@@ -19,6 +19,8 @@ EDGES = np.array([0, 2, 6, 14, 30, 78])  # of the ranges of x; rounding hides an
 _CELLS = 32  # parabolas to a unit of x; they then err by less than the solver
 _DEGREES = 8, 16, 32, 64  # each reuses the points of the one before
 _TOLERANCE = 2e-4  # about the solver's own error
+# The solver's error grows with q, and beyond 100 columns holding it to 0.001 would take ten times as long.
+_SOLVER_TOLERANCE, _PER_COLUMN = 1e-3, 1.5e-5
 
 
 class Cells(NamedTuple):
@@ -64,7 +66,7 @@ def _fitted(df: int, q: int, width: float, low: int, high: int) -> tuple[np.ndar
         x = np.expm1(np.interp(nodes, (-1, 1), np.log1p([low, high])))
         earlier, solved = solved, np.empty((len(solved), degree + 1))
         new = slice(1, None, 2) if earlier.size else slice(None)
-        solved[:, new] = evidence(df, q, -x[new], width)
+        solved[:, new] = evidence(df, q, -x[new], width, max(_SOLVER_TOLERANCE, _PER_COLUMN * q))
         if earlier.size:
             solved[:, ::2] = earlier
         found = Evidence(*solved)
