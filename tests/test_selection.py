@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import pickle
 import tracemalloc
 
 import formulaic
@@ -217,6 +218,12 @@ def test_thousands_of_subjects_in_the_base_give_the_test_of_differences():
 def test_an_interaction_in_the_base_brings_its_main_effects_and_terms_are_spelled_as_written():
     found = ipjax.select("y ~ x + a + z + I(u^2) + C(a,Sum):u", TABLE.assign(u=TABLE.u + 1), base="x:z")
     assert found.terms == ("a", "I(u^2)", "C(a,Sum):u") and "Base          1 + x + z + x:z" in str(found)
+
+
+def test_a_result_still_predicts_after_pickling():
+    table = TABLE.assign(when=pd.date_range("2020-01-01", periods=47))
+    found = ipjax.select("y ~ scale(x) + C(a, Sum) + when", table)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(found)).predict(table.tail(2)), found.predict()[-2:])
 
 
 def test_a_dot_leaves_out_a_column_that_the_base_recodes():

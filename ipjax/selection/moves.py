@@ -83,7 +83,7 @@ def _step(
     record = {
         "members": members,
         "log_time": -jnp.log(jnp.where(can_move, total, 1)) - shift,
-        "log_frequency": log_mass + jnp.log(free_rates.sum()) + free_shift,
+        "log_frequency": log_mass + jnp.log(jnp.where(allowed.any(), free_rates.sum(), 1)) + free_shift,
         "log_mass": log_mass,
         "log_odds": jnp.where(members, -log_ratio, log_ratio),
         "evidence": here,

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -127,15 +128,15 @@ class _Clock(NamedTuple):
         return columns.Column("time", values, " since ".join(filter(None, self)))
 
 
+def _read_on(clock: _Clock, values: Any, name: str) -> columns.Column:
+    column = columns.interpret(values, name)
+    if column.kind != "time" or not column.unit or _Clock.of(column.unit).is_dated != clock.is_dated:
+        raise ValueError(f"the column {name!r} held {'dates' if clock.is_dated else 'times'}, so the new rows must")
+    return clock.showing(column)
+
+
 def reader_like(kind: str, unit: str | None) -> Reader:
     """Reads new rows of a column with the meaning, and on the clock, that its first rows had."""
-    if kind != "time":
-        return columns.as_labels if kind == "labels" else columns.as_numbers
-
-    def read(values: Any, name: str) -> columns.Column:
-        column, clock = columns.interpret(values, name), _Clock.of(str(unit))
-        if column.kind != "time" or not column.unit or _Clock.of(column.unit).is_dated != clock.is_dated:
-            raise ValueError(f"the column {name!r} held {'dates' if clock.is_dated else 'times'}, so the new rows must")
-        return clock.showing(column)
-
-    return read
+    if kind == "time":
+        return functools.partial(_read_on, _Clock.of(str(unit)))
+    return columns.as_labels if kind == "labels" else columns.as_numbers
