@@ -175,3 +175,14 @@ def test_every_test_has_all_three_plots(test):
     assert np.isfinite(line(curve, "estimate")).all()
     improper = result.estimator == "exact" and not result.problem.has_effect
     assert any("improper" in text for text in texts(densities)) == improper
+
+
+@slow
+def test_robustness_to_the_floor():
+    box = ipjax.SpreadBox(6.0, floor=0.5)
+    result = ipjax.compare_families(X, null="normal", alternative="Laplace", constraint=box)
+    ax = drawn(plots.robustness, result, vary="floor")
+    floors, log_bf10 = line(ax, "estimate")
+    assert_allclose(floors[[0, -1]], [0.05, 3])
+    assert "floor" in ax.get_xlabel()
+    assert np.interp(0.5, floors, log_bf10) == pytest.approx(result.log_bf10, abs=4 * 0.01)

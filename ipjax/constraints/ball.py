@@ -62,7 +62,9 @@ class Ball(Rejecting):
         return _NODE * node_count(size) * (size > 1) if self.has_mass else super().nanoseconds(size)
 
     def reach(self, spread: Spread) -> Array:
-        return namespace(spread, self).hypot(spread.rms, spread.mean - self.center)
+        if self.kind is not None and self.kind.size == 1:
+            return super().reach(spread)
+        return namespace(spread, self).hypot(spread.rms, spread.mean_from(self.center))
 
     def interval_for(self, size: int) -> tuple[Array, Array] | None:
         return (self.center - self.b, self.center + self.b) if size == 1 else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 
 from ipjax.constraints.chords import Chords, chords_of
@@ -60,6 +61,11 @@ class Region(Rejecting):
 
     def outline(self, size: int) -> Outline:
         return outline_of(self._predicate(size), size)
+
+    def start_location(self, place: Array, size: int) -> Array:
+        """A quantile of the means of samples in the shape, since a narrow law elsewhere could not reach it."""
+        means = np.sort(self.outline(size).anchors.mean(0))
+        return jnp.interp(place, np.linspace(-1, 1, len(means)), means) if len(means) > 1 else place
 
     def check(self, size: int) -> None:
         if fault := too_thin(self.outline(size), self.name):

@@ -196,6 +196,10 @@ class Constraint(Module):
         """The likely cause of an estimate that is NaN, for a set whose draws can fail."""
         return None
 
+    def start_location(self, place: Array, size: int) -> Array:
+        """From a place in (-1, 1) to a location for a chain to start from, in units of b about the centre."""
+        return place
+
     def check(self, size: int) -> None:
         """Refuse training samples of this size, if the set cannot hold them. It is called before any simulation."""
 

@@ -80,7 +80,7 @@ class Model(Module):
 
     def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
         """Where chains begin, from coordinates in the frame of the box."""
-        return self.at(loc, log_scale)
+        return self.at(constraint.start_location(loc, self.size), log_scale)
 
     def as_of_now(self, observations: int | None) -> Self:
         """A model that holds users' functions traces them again, so that no cache takes it for another."""
