@@ -74,7 +74,7 @@ def as_labels(values: Any, name: str) -> Column:
 def coded_labels(values: Any, name: str) -> Coded:
     """The codes and levels of `as_labels`, without pandas."""
     values = values.labels() if isinstance(values, Unread) else _one_dimensional(values, name)
-    coded = factorize(values)
+    coded = _factorized(values, name)
     names = coded.levels
     if any(isinstance(level, str) for level in names):
         names = [str(level) for level in names]  # 1 and "1" print alike, so they are one level
@@ -103,12 +103,20 @@ def time_from_text(coded: Coded) -> Column:
     """Raises `numerals.Misfit` for a level that is no date."""
     if all(numerals.is_clock_time(text) or text in numerals.MISSING_NUMBERS for text in coded.levels):
         parts = [text.split(":") if ":" in text else [np.nan] * 3 for text in coded.levels]
-        return Column("time", coded.spread(np.array(parts, float) @ [3600, 60, 1] / 3600), "hours since midnight")
+        hours = np.array(parts, float) @ [3600, 60, 1] / 3600
+        return Column("time", coded.spread(hours), "hours" if (hours >= 24).any() else "hours since midnight")
     return elapsed(coded.spread(numerals.read_dates(coded.levels), "NaT"))
 
 
 def _called(name: str) -> str:
     return f"the column {name!r}" if name else "the sample"
+
+
+def _factorized(values: Any, name: str) -> Coded:
+    try:
+        return factorize(values)
+    except TypeError as error:
+        raise ValueError(f"{_called(name)} must hold one number, date or label in each row ({error})") from None
 
 
 def _is_time(value: Any) -> bool:
@@ -176,7 +184,7 @@ def _interpret(given: Any, name: str, numeric: bool) -> Column:
     elif is_categorical(values) and not numeric:
         return as_labels(values, name)
     else:
-        coded = factorize(values)
+        coded = _factorized(values, name)
         try:
             column = _from_levels(coded, numeric) or as_labels(coded, name)
         except numerals.Misfit as misfit:

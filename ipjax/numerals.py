@@ -10,7 +10,7 @@ MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"
 MISSING_NUMBERS = MISSING_LABELS | {"na", "n.a.", "N.A.", "NAN", "NaT", "null", "None", ".", "-", "–", "—"}
 
 _SPACES = " \u00a0\u2009\u202f"
-_CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY)"
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[¢£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr\.?|zł|Kč|円|元)"
 _NUMERAL = re.compile(
     rf"""(?P<bracket>\()? (?P<sign>[-+−–])? (?:(?P<before>{_CURRENCY})\s?)?
     (?(sign)|(?(bracket)|(?:[-+−–]|(?P<inner>\())?))
@@ -108,6 +108,8 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
         # Beside percentages, a bare 0.2 may be 0.2% or 20%.
         if other != unit and (other or (unit == "%" and found[index][0] != "0")):
             raise Misfit(index, f"is not in {unit}, as {example!r} is; write them all in one unit")
+    if any(match["after"] in ("€", "EUR", "kr", "kr.", "zł", "Kč") for match in found.values()):
+        likely = None  # those who write 1.234 € mostly mean thousands
     try:
         decimal = _decimal_mark({index: match["digits"] for index, match in found.items()}, decimal, likely)
     except Ambiguous:
@@ -140,8 +142,8 @@ def is_date(text: str) -> bool:
 
 
 def is_clock_time(text: str) -> bool:
-    """Only with seconds, as 1:10 may be a ratio, or minutes and seconds."""
-    return re.fullmatch(r"(?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?", text) is not None
+    """Or a duration. Only with seconds, as 1:10 may be a ratio, or minutes and seconds."""
+    return re.fullmatch(r"\d+:[0-5]\d:[0-5]\d(?:\.\d+)?", text) is not None
 
 
 def _day_comes_first(texts: Sequence[str]) -> bool:

@@ -151,3 +151,13 @@ def test_a_column_with_no_one_meaning_is_refused(values, cause):
 def test_numbers_survive_every_way_of_writing_them(cents, marks, form):
     texts = [form.format(f"{value / 100:,.2f}".translate(str.maketrans(",.", marks))) for value in cents]
     assert numerals.read_numbers(texts).values.tolist() == [value / 100 for value in cents]
+
+
+def test_durations_as_text_may_pass_a_day():
+    column = columns.interpret(["0:30:00", "40:00:00"], "wait")
+    assert (column.values.tolist(), column.unit) == ([0.5, 40], "hours")
+
+
+def test_cells_that_hold_lists_are_named():
+    with pytest.raises(ValueError, match="'tags' must hold one"):
+        columns.interpret(pd.Series([[1], [2]]), "tags")

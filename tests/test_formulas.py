@@ -304,3 +304,25 @@ def test_a_command_reads_the_columns_that_give_the_same_model():
     names = formulas.columns_used(["log(x) ~ 1", "log(x) ~ . - k - a - b - c"], list(TABLE))
     assert list(built("log(x) ~ . - k - a - b - c", TABLE[names])) == ["Intercept", "y", "z"]
     assert formulas.columns_used(["y ~ C(a, Treatment('b'))"], list(TABLE)) == ["y", "a"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("!x > 0", [1, 0, 0, 0]),
+        ("x > 0 & z > 2", [0, 0, 1, 1]),
+        ("(x > 0) & z > 2", [0, 0, 1, 1]),
+        ("x > 1 & flag", [0, 0, 0, 1]),
+        ("x > 2 | flag & z < 2", [0, 1, 0, 1]),
+        ("~flag & (z > 2)", [1, 0, 1, 0]),
+    ],
+)
+def test_comparisons_come_before_logic_as_in_r(condition, expected):
+    data = {"y": [1.0, 2, 3, 5], "x": [-1, 1, 2, 3], "z": [3, 1, 3, 4], "flag": [False, True, False, True]}
+    assert formulas.model_frame([f"y ~ 0 + I({condition})"], data).designs[0].matrix()[:, 0].tolist() == expected
+
+
+def test_a_remainder_after_a_product_needs_parentheses():
+    with pytest.raises(ValueError, match="R and Python"):
+        formulas.parse("y ~ I(3 * k %% 2)", ["y", "k"])
+    assert len(formulas.parse("y ~ I((3 * k) %% 2) + I(3 * (k %% 2))", ["y", "k"]).terms) == 3

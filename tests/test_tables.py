@@ -171,6 +171,16 @@ def test_variants_read_like_the_clean_file(text):
         ("Trial 2, 2024\n\nname y g\nEve 3 a\nDan 5 b\n", {}, [3, 5]),
         ("g,y\nScreen,1\nScreen,2\nPrinted on paper,4\nPrinted on paper,6\n", {}, [1, 2, 4, 6]),
         (NAMED + "Max,3.1\n", {}, [*Y, 3.1]),
+        (NAMED + "\nUnited Arab Emirates,3.1\n", {}, [*Y, 3.1]),
+        (NAMED + "Papua New Guinea,NA\n", {}, [*Y, np.nan]),
+        (NAMED.replace("c,", "Source: tap water,"), {}, Y),
+        (NAMED.replace("c,", "flat 4 # 2,"), {}, Y),
+        (NAMED + "Notes\n1. measured twice\n2. one died\n", {}, Y),
+        (NAMED + "\n6 rows\n", {}, Y),
+        (NAMED + "END\n", {}, Y),
+        ("g,y\ny,1\nn,2\ny,3\nn,5\n", {"wanted": ["y"]}, [1, 2, 3, 5]),
+        ("g\ty\n#\t1\n+\t2\n#\t4\n+\t7\n", {}, [1, 2, 4, 7]),
+        ("g;y\na;4,90 kr\nb;-5,10 kr\n", {}, [4.9, -5.1]),
         ("g,y\nPartial,1\nPartial,2\nTotal,3\nTotal,5\n", {}, [1, 2, 3, 5]),
         ("g,y\nGood,1\nPoor,3\nAverage,2\nGood,4\nAverage,5\n", {}, [1, 3, 2, 4, 5]),
     ],
@@ -208,6 +218,14 @@ def test_only_numeric_column(text, options, expected):
         ("g,y\na,1\nb,7\nMax,7\n", "y", "line 4.*summary"),
         ("g,y\nPoor,5\nGood,2\nGood,2\nAverage,3\n", "y", "line 5.*summary"),
         (NAMED + "Mean,2.783\nCI low,-2.7\n", "y", "line 9.*summary"),
+        (NAMED + "M,2.78\nSD,5.26\n", "y", "line 8.*summary"),
+        (NAMED + "Mean,2.8\nSpread,5.3\n", "y", "line 8.*summary"),
+        (NUMBERED + "Meðaltal,2.8\n", "y", "line 8.*summary"),
+        (NUMBERED + "max,7.7\n", "y", "line 8.*summary"),
+        (NAMED + "\nSD,3.3\n", "y", "line 9.*summary"),
+        ("g,y,rate\na,15.1,20\nb,2.5,30\nc,4.5,55\nWorld,22.1,31.7\n", "y", "line 5.*summary"),
+        ("score, year\n4,2001\n7,2002\n3,2003\n", "score", "two columns, or one"),
+        ("y\n1.234 €\n2.500 €\n980 €\n", None, "'1.234 €' is ambiguous"),
         (COLUMN + "16.7\n", None, "line 8.*summary"),
         (COLUMN + "2.783\n", None, "line 8.*summary"),
         (NUMBERED + "\n,3.1\n", "y", "line 9.*summary"),
@@ -218,7 +236,7 @@ def test_only_numeric_column(text, options, expected):
         ("year,y\n2001,4.9%\n2002,5%\n", None, "2 columns hold numbers"),
         ("id,y\n1,$4.90\n2,$5.00\n", None, "2 columns hold numbers"),
         ("id,y\n1,4.9 kg\n2,5 kg\n", None, "2 columns hold numbers"),
-        ("year,y\n2001,kr 4\n2003,kr 5\n", None, "only 'year' holds numbers"),
+        ("year,y\n2001,approx 4\n2003,approx 5\n", None, "only 'year' holds numbers"),
         ("y\n5%\n0.2\n", None, "line 3.*not in %"),
         ("2024\n1980\n2410\n3100\n", None, "'2024', which may be the column's name.*--header-line 1"),
         (COLUMN.replace("y", "0"), None, "may be the column's name"),
@@ -292,6 +310,8 @@ def test_workbook_errors_are_not_taken_for_missing_values(tmp_path):
         "\nn,6\nMin,-6.7\nMax,8.1\nMedian,3.6\n",
         "Exported on 3 May, 8.1\n",
         "Mittelwert,2.78\n",
+        "Toplam,16.7\nOrtalama,2.78\n",
+        "Data from Darwin, 1876\n",
         "\nYhteensä,16.7\n",
         "Std. Dev.,5.26\n",
     ],
@@ -311,6 +331,10 @@ def test_closing_rows_are_left_out_and_named(table, closing, marks):
         COLUMN + "\n2.783\n",
         NUMBERED + "Mean,2.783\nCI low,-2.7\nCI high,8.3\n",
         NAMED.replace("y\n", "y\nTotal,16.7\n"),
+        NAMED.replace("\n", ",3.5\n").replace("y,3.5\n", "y,rate\nTotal,16.7,9.9\n"),
+        NUMBERED + "count,6\nmean,2.783\nstd,5.258\nmin,-6.7\n25%,1.775\n50%,3.6\n75%,6.1\nmax,8.1\n",
+        "g,y\na,4.9\na,-6.7\na,8.1\n,6.3\n\nb,1.6\nb,6.5\nb,2.3\n,10.4\n",
+        "g,y\na,4.9\na,-6.7\na,8.1\nMean,2.1\nn,3\nb,1.6\nb,6.5\nb,2.3\nMean,3.47\nn,3\n",
         "g,y\na,4.9\na,-6.7\na,8.1\na total,6.3\nb,1.6\nb,6.5\nb,2.3\nb total,10.4\nGrand total,16.7\n",
         "g,y\na,4.9\na,-6.7\na,8.1\nMean,2.1\n\nb,1.6\nb,6.5\nb,2.3\nMean,3.47\n",
     ],
@@ -320,7 +344,9 @@ def test_other_summaries_are_left_out(text):
         assert_array_equal(read(text).numbers("y"), Y)
 
 
-@pytest.mark.parametrize("header", ["id,2023,2024", "Sales\n\nid,2023,2024", "2022,2023,2024", "id,0,2023"])
+@pytest.mark.parametrize(
+    "header", ["id,2023,2024", "Sales\n\nid,2023,2024", "2022,2023,2024", "id,0,2023", "id,2023,2021"]
+)
 def test_numbers_as_names(header):
     text = header + "\n" + "".join(f"{i},{value},{value}\n" for i, value in enumerate(Y))
     assert_array_equal(read(text, wanted=["2023"]).numbers("2023"), Y)
@@ -509,3 +535,33 @@ def test_saved_tables_read_back_exactly(rows, separator, decimal, line_end, titl
     table = read(title + text.getvalue(), decimal=decimal)
     assert_array_equal(table.numbers("y"), [value for value, _ in rows])
     assert table.labels("g") == [label for _, label in rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NUMBERED.replace("6,2.3", "more than five,2.3"),
+        NUMBERED.replace("id", "#").replace(",", "\t"),
+        "remark,g,y\n,a,4.9\nNote: late,a,-6.7\n,a,8.1\n,b,1.6\n,b,6.5\nNote: wet,b,2.3\n",
+        "g,y,,\na,4.9,,\na,-6.7,,\nb,8.1,,\nb,1.6,,\nc,6.5,Mean,2.783\nc,2.3,SD,5.26\n",
+    ],
+)
+def test_observations_that_look_like_notes_are_kept(text):
+    assert_array_equal(read(text).numbers("y"), Y)
+
+
+def test_a_short_column_s_formula_leaves_its_row(tmp_path):
+    short = [1, 2, 6, None, ("AVERAGE(B2:B4)", 3), None]
+    path = write_workbook(tmp_path / "ragged.xlsx", data=[["a", "b"], *zip(Y, short, strict=True)])
+    with pytest.warns(UserWarning, match="line 6"):
+        table = read_table(path)
+    assert_array_equal(table.numbers("a"), Y)
+    assert_array_equal(table.numbers("b"), [1, 2, 6, np.nan, np.nan, np.nan])
+
+
+def test_repeated_value_labels_spoil_only_their_column(tmp_path):
+    frame = pd.DataFrame({"y": Y, "g": pd.Categorical(list("aabbcc")), "k": [1, 2, 3] * 2})
+    frame.to_stata(tmp_path / "survey.dta", value_labels={"k": {1: "low", 2: "low", 3: "high"}})
+    table = read_table(str(tmp_path / "survey.dta"))
+    assert table.labels("g") == list("aabbcc")
+    assert_array_equal(table.column("y").meaning().values, Y)

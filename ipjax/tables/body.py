@@ -13,8 +13,10 @@ from ipjax.tables.rows import SAMPLE_ROWS, Row
 
 _WORDS = {
     "sum": r"(?:grand |sub-? ?)?totals?|sum|σ|∑|gesamt|(?:gesamt)?summe|insgesamt|totale|totaal|totalt|suma|soma|somme|"
-    r"summa|razem|итого|всего|合计|合計|总计|합계",
-    "mean": r"means?|averages?|avg|mittelwert|durchschnitt|moyenne|promedio|média|gemiddelde|среднее|平均",
+    r"summa|razem|gesamtergebnis|toplam|celkem|összesen|yhteensä|i alt|jumlah|ukupno|σύνολο|"
+    r"итого|всего|合计|合計|总计|합계",
+    "mean": r"means?|averages?|avg|mittelwert|durchschnitt|moyenne|promedio|média|gemiddelde|medelvärde|gennemsnit|"
+    r"gjennomsnitt|keskiarvo|średnia|průměr|átlag|ortalama|rata-rata|среднее|平均值?|평균",
     "sd": r"s\.?d|st(?:an)?d(?:ard)?\.? ?dev(?:iation)?|stdev\.s|std|standardabweichung|[ée]cart[- ]type",
     "se": r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err(?:or)?",
     "variance": r"var(?:iance)?",

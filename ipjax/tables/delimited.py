@@ -14,7 +14,10 @@ from ipjax.tables.rows import SAMPLE_ROWS, Reading, Row, is_text
 from ipjax.tables.sheet import Sheet
 
 _NO_SEPARATOR = "\x1f"
-_COMMENT = re.compile(r"\s*(?:#+(?:\s|$)(?<!###\n)|##+[^#\W]|```)")  # not #1 or #N/A, which may be cells
+# Not #1, #N/A, or a lone # with a tab and a number after it, which may be cells.
+_COMMENT = re.compile(r"\s*(?!#\t-?\d)(?:#+(?:\s|$)(?<!###\n)|##+[^#\W]|```)")
+_REMARK = re.compile(r'(?<=\d)\s+#(?:\s(?!\d+[,;\t|])[^"\n]*|[a-z][a-z ]*)$')  # not "flat 4 # 2,3.5"
+_ALSO_A_NAME = re.compile(r"year|month|week|day|hour|minute|unit|point|t|h", re.IGNORECASE)  # of a column, or a unit
 _LONG = 1_000_000  # characters; from about here, importing pandas costs less than it saves
 _SIGNATURES = {
     b"%PDF-": "a PDF document",
@@ -111,7 +114,7 @@ def _single_spaced(text: str) -> str:
 
 
 def _without_remark(line: str) -> str:
-    return re.sub(r'(?<=\d)\s+#\s[^"\n]*$', "", line) if "#" in line else line
+    return _REMARK.sub("", line) if "#" in line else line
 
 
 def _split(text: str, separator: str, line: int, comments: list[Row]) -> Iterator[Row]:
@@ -122,6 +125,8 @@ def _split(text: str, separator: str, line: int, comments: list[Row]) -> Iterato
         if _COMMENT.match(first):
             words = first.strip().lstrip("#").strip().split(separator)
             comments.append(Row(line, tuple(word.strip().strip('"') for word in words)))
+            if first.startswith("#\t"):  # which may name the column of row numbers
+                comments.append(Row(line, ("#", *comments[-1].cells)))
             line += 1
             continue
         record = itertools.chain([_without_remark(first)], lines)
@@ -215,7 +220,7 @@ def _has_comma_in_name(header: str, values: list[str], reading: Reading) -> bool
         return True
     if counted or not (spaced or (unit and len(name) == 2)):
         return False
-    if (spaced and unit) or any("," not in value for value in values):
+    if (spaced and unit and not _ALSO_A_NAME.fullmatch(name.strip())) or any("," not in value for value in values):
         return True
     raise ValueError(
         f"{header!r} above {values[0]!r} may be two columns, or one with decimal commas; "

@@ -1,5 +1,6 @@
 """Formats that store their columns' types, through pandas' readers."""
 
+import contextlib
 import dataclasses
 import functools
 import io
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ipjax import columns
-from ipjax.levels import Coded, factorize
+from ipjax.levels import Coded, factorize, is_categorical
 from ipjax.tables.rows import Reading
 from ipjax.tables.table import FileColumn, Table
 
@@ -34,10 +35,9 @@ class _TypedColumn(FileColumn):
 
     def meaning(self) -> columns.Column:
         """Labels on a few values, such as the ends of a scale, leave the column numbers."""
-        levels = factorize(self.labelled()).levels
-        return columns.interpret(
-            self.labelled() if all(isinstance(one, str) for one in levels) else self.stored, self.name
-        )
+        labelled = self.labelled()
+        all_named = is_categorical(labelled) and all(isinstance(one, str) for one in factorize(labelled).levels)
+        return columns.interpret(labelled if all_named else self.stored, self.name)
 
     def sample(self) -> list[str]:
         return [str(value).removesuffix(".0") for value in self.labelled().dropna()[:200]]
@@ -54,15 +54,25 @@ def read(content: bytes, kind: str, reading: Reading) -> Table:
     frame = _frame(content, kind, reading.origin, labelled=False)
     if frame.empty:
         raise ValueError(f"{reading.origin} has column names but no data")
-    labelled = functools.cache(lambda: frame if kind == "Parquet" else _frame(content, kind, reading.origin, True))
+
+    @functools.cache
+    def all_labelled() -> Any:
+        with contextlib.suppress(ValueError):  # pandas refuses the whole file if one column repeats a label
+            return frame if kind == "Parquet" else _frame(content, kind, reading.origin, True)
+
+    @functools.cache
+    def labelled(position: int) -> Any:
+        if all_labelled() is not None:
+            return all_labelled().iloc[:, position]
+        return _frame(content, kind, reading.origin, True, [frame.columns[position]]).iloc[:, 0]
 
     def column(position: int) -> _TypedColumn:
-        return _TypedColumn(str(frame.columns[position]), frame.iloc[:, position], lambda: labelled().iloc[:, position])
+        return _TypedColumn(str(frame.columns[position]), frame.iloc[:, position], lambda: labelled(position))
 
     return Table([column(position) for position in range(frame.shape[1])])
 
 
-def _frame(content: bytes, kind: str, origin: str, labelled: bool) -> Any:
+def _frame(content: bytes, kind: str, origin: str, labelled: bool, only: list[str] | None = None) -> Any:
     import pandas as pd
 
     try:
@@ -71,11 +81,11 @@ def _frame(content: bytes, kind: str, origin: str, labelled: bool) -> Any:
             return frame.reset_index() if any(frame.index.names) else frame
         if kind == "Stata":
             with warnings.catch_warnings(action="ignore"):
-                return pd.read_stata(io.BytesIO(content), convert_categoricals=labelled)
+                return pd.read_stata(io.BytesIO(content), convert_categoricals=labelled, columns=only)
         with tempfile.TemporaryDirectory() as folder:  # this reader takes only a path
             path = Path(folder) / "table.sav"
             path.write_bytes(content)
-            return pd.read_spss(path, convert_categoricals=labelled)
+            return pd.read_spss(path, only, convert_categoricals=labelled)
     except ImportError:
         raise ValueError(f"{origin} is in {kind} format; to read it, pip install 'ipjax[{kind.lower()}]'") from None
     except Exception as error:  # each reader has errors of its own

@@ -82,7 +82,7 @@ def _above_columns(rows: list[Row], sheet: Sheet, reading: Reading) -> Row | Non
     first = rows[start]
     asked = {row: sum(map(reading.wants, row.cells)) for row in opening if row.width > 1 and _numbers_could_name(row)}
     if any(asked.values()):
-        return max(asked, key=lambda row: (asked[row], row.width >= width, row.line))
+        return max(asked, key=lambda row: (asked[row], row.width >= width, may_name(row), row.line))
     named = [index for index, row in enumerate(opening) if may_name(row)]
     if (start - 1 not in named or _is_set_off(start, rows)) and _names_with_numbers(first, rows[start + 1 :], sheet):
         return first
@@ -127,7 +127,8 @@ def _numbers_could_name(row: Row) -> bool:
     if not all(re.fullmatch(r"\d+(?:\.\d+)?", cell) for cell in numbers):
         return False
     values = [float(cell) for cell in numbers]
-    ordered = sorted(set(values)) in (values, values[::-1])
+    years = all(map(_YEAR.fullmatch, numbers)) and len(set(values)) == len(values)
+    ordered = years or sorted(set(values)) in (values, values[::-1])
     return ordered and (all(map(str.isdecimal, numbers)) or (len(numbers) > 1 and is_text(row.cells[0])))
 
 

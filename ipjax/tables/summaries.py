@@ -15,6 +15,7 @@ from ipjax.tables.rows import SAMPLE_ROWS, Row, is_text
 
 _CLAIMS = {"sum": {"sum", "mean", "n"}, "overall": {"sum", "mean", "n"}}  # a total row may hold means and counts
 _COMPUTED = {"sum", "mean", "sd", "se", "variance"}  # unlike the others, which an observation may well equal
+_BOUNDS = {"sum", "min", "max"}
 _LONGEST_SUMMARY = 10  # rows; a longer block after a blank row is more data
 
 
@@ -22,7 +23,7 @@ def find_summaries(body: Body, formulas: set[int]) -> list[Row]:
     """The rows that sum up others. `formulas` are the lines that a workbook computes from their own column."""
     rows = body.rows
     found = {row for row in rows if row.line in formulas} if 2 * len(formulas) < len(rows) else set()
-    found |= _labelled_summaries(body)
+    found |= _labelled_summaries(body) | _subtotals(body)
     found |= _rows_below(body, found)
     rest = dataclasses.replace(body, rows=[row for row in rows if row not in found])
     return sorted(found | _unlabelled_summaries(rest))
@@ -35,7 +36,10 @@ def _rows_below(body: Body, found: set[Row]) -> set[Row]:
         return set()
     known = {cell for row in body.rows[:start] for cell in row.cells if is_text(cell)}
     below = [row for row in body.rows[start:] if row not in found and body.numbered(row)]
-    if any(is_numeral(row.cells[0]) or known.intersection(row.cells) for row in below):
+    numbered = [
+        row for row in below if is_numeral(row.cells[0]) and not row.cells[0].endswith("%")
+    ]  # 25% is a quartile
+    if numbered or any(known.intersection(row.cells) for row in below):
         return set()
     if len({row.cells[0] for row in below}) < len(below):  # the next group
         return set()
@@ -69,7 +73,10 @@ def _borne_out(body: Body, labels: dict[Row, str]) -> dict[str, bool]:
                 set().union(*(body.matches(row, i, base, whole=whole, rounded=closes) for base, whole in bases))
                 for i in positions
             ]
-            if not all(names & _CLAIMS.get(name, {name}) for names in found):
+            # A total row may hold a sum in one column, and a rate in the next.
+            sums = [i for i, names in zip(positions, found, strict=True) if names & _BOUNDS == {"sum"}]
+            adds_up = name in _CLAIMS and any(_digits(row.cells[i]) > 1 for i in sums)
+            if not adds_up and not all(names & _CLAIMS.get(name, {name}) for names in found):
                 del convincing[label]
             elif name in ("sum", "mean") and label.casefold() != "average":  # which is also a rating
                 convincing[label] |= closes or counts[label] > 1 or any("sum" in names for names in found)
@@ -87,6 +94,11 @@ def _continues(rows: list[Row], index: int) -> bool:
     return False
 
 
+def _own_cells(row: Row, header: Row) -> tuple[str, ...]:
+    """A label with a number after it, to the right of the named columns, belongs to a summary beside the table."""
+    return row.cells[: header.width] if any(map(is_numeral, row.cells[header.width + 1 :])) else row.cells
+
+
 def _labelled_summaries(body: Body) -> set[Row]:
     """Rows labelled Total, Mean, SD and so on, at the end, at the top or after each group."""
     rows = body.rows
@@ -95,7 +107,7 @@ def _labelled_summaries(body: Body) -> set[Row]:
     labels = {
         row: label
         for index, row in enumerate(rows)
-        if (label := next((cell for cell in row.cells if cell in named), None)) and not _continues(rows, index)
+        if (label := next(filter(named.get, _own_cells(row, body.header)), None)) and not _continues(rows, index)
     }
     if not labels or len(rows) - len(labels) < 2:
         return set()
@@ -109,15 +121,33 @@ def _labelled_summaries(body: Body) -> set[Row]:
         lone = [row for row in run if texts[labels[row]] == 1]
         proven = [row for row in run if labels[row] in borne_out]
         sure = [row for row in proven if borne_out[labels[row]] or (len(proven) > 1 and closes and row in lone)]
-        sure += [row for row in run if row.cells.index(labels[row]) in body.numeric]
-        sure += lone if closes and body.is_set_off(indices[0]) else []
+        apart = [row for row in run if row.cells.index(labels[row]) in body.numeric]
+        apart += lone if closes and body.is_set_off(indices[0]) else []
+        # Max may be a dose, and SD a state, so their place is not enough.
+        sure += [row for row in apart if row in proven or named[labels[row]] in ("sum", "mean")]
+        sure += [row for row in proven if sure and texts[labels[row]] > 1]  # such as n below each group's mean
         found.update(sure)
-        for row in lone if closes else ():
+        doubtful = [row for row in lone if closes or (row in proven and named[labels[row]] in ("sum", "mean"))]
+        for row in doubtful + apart:
             if sure and row.line > min(sure).line:
                 found.add(row)
-            elif row not in found and (sure or row in proven or named[labels[row]] in ("sum", "mean")):
+            elif row not in found and (sure or row in proven + apart or named[labels[row]] in ("sum", "mean")):
                 raise _ask(row)
     return found
+
+
+def _subtotals(body: Body) -> set[Row]:
+    """Rows with no label, if there are several and each holds the sum or mean of the block above it."""
+    rows = body.rows
+    ends = [index for index, row in enumerate(rows) if not row.cells[0]]
+    if len(ends) < 2 or (0 in body.numeric and not _counts_up([row for row in rows if row.cells[0]], 0)):
+        return set()
+    for before, end in itertools.pairwise([-1, *ends]):
+        block, row = rows[before + 1 : end], rows[end]
+        matches = [body.matches(row, position, block, whole=False) for position in body.numbered(row)]
+        if not matches or not all(names & {"sum", "mean"} and not names & {"min", "max"} for names in matches):
+            return set()
+    return {rows[end] for end in ends}
 
 
 def _is_sum(matches: dict[int, set[str]]) -> bool:
@@ -157,6 +187,11 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
     set_off = start is not None
     if start is None:
         start = next((index for index in closing if all(map(lacks_key, rows[index:]))), closing[-1])
+        # In a run such as M and SD, each row is a statistic of the observations, not of all the rows above it.
+        if len(rows) <= SAMPLE_ROWS and not lacks_key(rows[start]):
+            for index in closing[:-1]:
+                if _is_run_of_statistics(body, rows[index:], rows[:index]):
+                    raise _ask(rows[index])
     above, found = rows[:start], set()
     for row in rows[start:]:
         positions, cues = body.numbered(row), set_off + lacks_key(row)
@@ -171,7 +206,29 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
             found.add(row)
         elif striking or cues == 2 or (found and set_off) or (cues and _is_sum(matches)):
             raise _ask(row)
+        elif cues and all("mean" in names and _digits(row.cells[i]) > 1 for i, names in matches.items()):
+            if is_text(row.cell(key)) or found or _counts_up(above, key):
+                raise _ask(row)
+        elif is_text(row.cells[0]) and any(_is_striking(row, above, {i: matches[i] & _BOUNDS}) for i in matches):
+            raise _ask(row)  # a sum in one column, beside rates
     return found
+
+
+def _counts_up(rows: list[Row], position: int) -> bool:
+    """Whether a column holds IDs, and not a shorter sample."""
+    cells = [row.cell(position) for row in rows]
+    return all(map(str.isdecimal, cells)) and all(int(a) < int(b) for a, b in itertools.pairwise(cells))
+
+
+def _is_run_of_statistics(body: Body, run: list[Row], above: list[Row]) -> bool:
+    """Each row holds a statistic such as the mean, and one of them beyond chance."""
+    striking = False
+    for row in run:
+        matches = {position: body.matches(row, position, above, whole=False) for position in body.numbered(row)}
+        if not matches or not all(names & {*_COMPUTED, "n", "median"} for names in matches.values()):
+            return False
+        striking |= _is_striking(row, above, matches)
+    return striking
 
 
 def _stands_out(row: Row, position: int, above: list[Row]) -> bool:

@@ -64,7 +64,9 @@ def _entries(rows: list[Row], header: Row, numeric: list[int]) -> Callable[[Row]
         if first.startswith("#") and not re.fullmatch(r"#N/A|#[A-Z/0]+[!?]|#+", first):
             hides = first[1:] in firsts or (0 in numeric and ordinary)
             return not hides and any(is_numeral(cell) or cell in MISSING_NUMBERS - {""} for cell in row.cells[1:])
-        return not notes.is_marked_note(row) and (row.cells != header.cells or all(map(is_numeral, row.cells)))
+        if notes.is_marked_note(row):
+            return 0 not in numeric and notes.holds_observation(row, header, numeric, rows)
+        return row.cells != header.cells or all(map(is_numeral, row.cells))
 
     return is_entry
 

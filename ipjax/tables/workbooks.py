@@ -1,5 +1,6 @@
 """A workbook's sheet as rows. calamine reads the values; it hides formulas, so those come from the xlsx file's XML."""
 
+import datetime
 import io
 import posixpath
 import re
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from ipjax.announcements import warn
 from ipjax.numerals import decimal_marks
 from ipjax.tables.rows import NOT_CALCULATED, SAMPLE_ROWS, Reading, Row, fold
 from ipjax.tables.sheet import Sheet
@@ -43,13 +45,15 @@ def read(content: bytes, name: str | None, reading: Reading) -> Sheet:
     # Numbers are written out with the mark of any that were typed as text, so that one column can hold both.
     typed = [decimal_marks(cell.strip()) for cells in grid[:SAMPLE_ROWS] for cell in cells if isinstance(cell, str)]
     decimal = reading.decimal or ("," if [","] in typed and ["."] not in typed else ".")
-    sheet = Sheet([], decimal, totals={formula.line for formula in formulas if formula.sums_up})
+    beside = _summaries_beside_values(formulas, grid)
+    sheet = Sheet([], decimal, totals={one.line for one in formulas if one.sums_up and one not in beside})
     for line, cells in enumerate(grid[:SAMPLE_ROWS], 1):
         if any(isinstance(cell, str) and cell.isdigit() for cell in cells):
             sheet.numbers_as_text.add(line)
     # Libraries that write formulas store no result, or 0 for each with a request to calculate on opening.
     placeholders = all(formula.stored in (None, "0") for formula in formulas) and _asks_to_calculate(content)
     changes = {(one.line - 1, one.position): NOT_CALCULATED for one in formulas if placeholders or one.stored is None}
+    changes |= {(one.line - 1, one.position): "" for one in beside}
     for (top, left), (bottom, _) in _merged_ranges(chosen):
         if top < min(bottom, len(grid)) and left < len(grid[top]) and grid[top][left] != "":
             changes |= {(row, left): grid[top][left] for row in range(top + 1, min(bottom + 1, len(grid)))}
@@ -67,7 +71,27 @@ def read(content: bytes, name: str | None, reading: Reading) -> Sheet:
     return sheet
 
 
+def _summaries_beside_values(formulas: list[_Formula], grid: list[list[Any]]) -> set[_Formula]:
+    """The mean of a short column may share its row with a longer column's value, so only that cell is left out."""
+    computed = {(one.line, one.position) for one in formulas}
+    found = {
+        one
+        for one in formulas
+        if one.sums_up
+        and one.line <= len(grid)
+        and any(isinstance(cell, float) and (one.line, i) not in computed for i, cell in enumerate(grid[one.line - 1]))
+    }
+    lines = sorted({one.line for one in found})
+    if not lines or 2 * len(lines) >= len(grid):  # or a whole column is computed from its earlier rows
+        return set()
+    warn(f"left out formulas that sum up their own column, in line {', '.join(map(str, lines[:5]))}", UserWarning)
+    return found
+
+
 def _as_text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, datetime.timedelta) and cell.days > 0:
+        hours, rest = str(cell % datetime.timedelta(days=1)).split(":", 1)
+        return f"{24 * cell.days + int(hours)}:{rest}"
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
     return str(getattr(cell, "value", cell)).strip()  # an error's value is its text, such as #DIV/0!

@@ -7,6 +7,7 @@ only the kinds of node that `_Checked` lists are accepted.
 import ast
 import dataclasses
 import difflib
+import functools
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -20,7 +21,8 @@ _TOKEN = re.compile(
     rf"|(?P<number>{_NUMBER}(?!{NAME_CHARACTER}))|(?P<name>{NAME_CHARACTER}+)"
     r"|(?P<symbol>%in%|%%|\*\*|//|[=!<>]=|\S)"
 )
-_FROM_R = {"^": "**", "%%": "%", "!": "~"}
+# As in R, comparisons come before &, | and !. Python gives that order only to its words.
+_FROM_R = {"^": "**", "%%": "%", "&": "and", "|": "or", "!": "not"}
 _INSTEAD = {
     "offset": "subtract an offset from the response, as in 'y - x ~ z'",
     "Error": "for repeated measures, put C(subject) in both models",
@@ -111,8 +113,21 @@ class _Checked(ast.NodeTransformer):
         if not isinstance(node, self.allowed) or None in getattr(node, "keys", ()):
             raise ValueError("a formula may hold only columns, numbers, arithmetic and the listed functions")
         if isinstance(node, ast.Compare) and len(node.ops) > 1:
-            raise ValueError("put each comparison in parentheses, as in (x > 1) & (x < 5)")
+            raise ValueError("join comparisons with &, as in (x > 1) & (x < 5)")
         return super().generic_visit(node)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return functools.reduce(lambda left, right: ast.BinOp(left, operator, right), map(self.visit, node.values))
+
+    def visit_Not(self, node: ast.Not) -> ast.Invert:
+        return ast.Invert()
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        bare = node.left.col_offset == node.col_offset  # or a parenthesis would come first
+        if isinstance(node.op, ast.Mod) and bare and isinstance(getattr(node.left, "op", None), ast.Mult | ast.Div):
+            raise ValueError("R and Python read a * b %% c differently; write (a * b) %% c or a * (b %% c)")
+        return self.generic_visit(node)
 
     def column(self, column: str, spelled: str | None = None) -> ast.Name:
         self.columns[require_column(column, self.names)] = None
