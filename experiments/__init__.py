@@ -1,4 +1,4 @@
-"""The tables and figures of the two papers, and two further studies. Run them with `python -m experiments`.
+"""The tables and figures of the two papers, and three further studies. Run them with `python -m experiments`.
 
 Each module has one function, `run`, which returns an `Output`. The papers are Cano, Salmerón and Robert (2008) and
 Cano and Salmerón (2013); tables and figures are numbered as in the second.
@@ -16,5 +16,6 @@ NAMES = (
     "figure_4",
     "random_walks",
     "sensitivity",
+    "shapes",
     "consistency",
 )

@@ -115,6 +115,11 @@ class TestAllExperiments:
             error = se[0] + se[-1] + np.trapezoid(curve.slope_se, log_b)
             assert abs(np.trapezoid(curve.slope, log_b) - (values[-1] - values[0])) < 4 * error
 
+    def test_the_shape_matters_less_as_the_set_grows(self, numbers):
+        for _, curves in numbers["shapes"].groupby("problem"):
+            gaps = np.ptp(curves.pivot(index="b", columns="set", values="log_bf10").to_numpy(), axis=1)
+            assert gaps[-1] < min(0.05, gaps[:3].max())
+
     def test_consistency(self, numbers):
         null, alternative = (rows for _, rows in numbers["consistency"].groupby("effect"))
         rate = stats.linregress(np.log(null.n), null.log_bf10_median).slope
