@@ -175,9 +175,8 @@ def test_variants_read_like_the_clean_file(text):
         (NAMED + "Papua New Guinea,NA\n", {}, [*Y, np.nan]),
         (NAMED.replace("c,", "Source: tap water,"), {}, Y),
         (NAMED.replace("c,", "flat 4 # 2,"), {}, Y),
-        (NAMED + "Notes\n1. measured twice\n2. one died\n", {}, Y),
+        (NAMED + "\nNotes\n1. measured twice\n2. one died\n", {}, Y),
         (NAMED + "\n6 rows\n", {}, Y),
-        (NAMED + "END\n", {}, Y),
         ("g,y\ny,1\nn,2\ny,3\nn,5\n", {"wanted": ["y"]}, [1, 2, 3, 5]),
         ("g\ty\n#\t1\n+\t2\n#\t4\n+\t7\n", {}, [1, 2, 4, 7]),
         ("g;y\na;4,90 kr\nb;-5,10 kr\n", {}, [4.9, -5.1]),
@@ -310,6 +309,8 @@ def test_workbook_errors_are_not_taken_for_missing_values(tmp_path):
         "\nn,6\nMin,-6.7\nMax,8.1\nMedian,3.6\n",
         "Exported on 3 May, 8.1\n",
         "Mittelwert,2.78\n",
+        "END\n",
+        "below the detection limit\n",
         "Toplam,16.7\nOrtalama,2.78\n",
         "Data from Darwin, 1876\n",
         "\nYhteensä,16.7\n",
@@ -565,3 +566,24 @@ def test_repeated_value_labels_spoil_only_their_column(tmp_path):
     table = read_table(str(tmp_path / "survey.dta"))
     assert table.labels("g") == list("aabbcc")
     assert_array_equal(table.column("y").meaning().values, Y)
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        {"1": [4, 6, 4], "2": [5, 6, 6], "4 or more": [6, 4, 6]},
+        {"a": [101.23, 100.16, 100.72], "b": [99.57, 100.26, 100.68], "c": [100.44, 98.94, 98.87]},
+        {"Good": [99, 102], "Average": [101, 101], "Poor": [100, 101]},
+        {"Partial": [2, -1], "Total": [2, 0]},
+    ],
+)
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_groups_in_blocks_are_kept_whatever_their_values(blocks, gap):
+    text = "g,y\n" + gap.join("".join(f"{label},{value}\n" for value in block) for label, block in blocks.items())
+    assert_array_equal(read(text).numbers("y"), np.concatenate(list(blocks.values())))
+
+
+def test_a_group_called_mean_is_kept_where_its_values_are_like_the_rest():
+    values = [103, 100, 100, 99, 100, 99, 100, 100, 100]
+    text = "y,g\n" + "".join(f"{y},{g}\n" for y, g in zip(values, ["low", "mean", "high"] * 3, strict=True))
+    assert_array_equal(read(text).numbers("y"), values)

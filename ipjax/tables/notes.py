@@ -64,7 +64,9 @@ def without_notes(body: Body) -> list[Row]:
     for index in range(last + 1, len(rows)):
         row = rows[index]
         cells = [cell for cell in row.cells if cell not in MISSING_NUMBERS]
-        known = any(cell in other.cells for cell in filter(is_text, cells) for other in rows[: min(last, SAMPLE_ROWS)])
+        known = any(
+            cell in other.cells for cell in filter(is_text, cells) for other in rows[: min(last + 1, SAMPLE_ROWS)]
+        )
         after_summary = any(map(statistic_named, rows[index - 1].cells))
         is_listed = len(cells) == 1 and _NUMBERED.match(cells[0])
         is_words = bool(cells) and not known and (is_listed or not looks_numeric(cells[0]))

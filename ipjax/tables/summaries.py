@@ -79,7 +79,10 @@ def _borne_out(body: Body, labels: dict[Row, str]) -> dict[str, bool]:
             if not adds_up and not all(names & _CLAIMS.get(name, {name}) for names in found):
                 del convincing[label]
             elif name in ("sum", "mean") and label.casefold() != "average":  # which is also a rating
-                convincing[label] |= closes or counts[label] > 1 or any("sum" in names for names in found)
+                # Where values are few, a group's may all equal some mean by chance; but they then occur elsewhere too.
+                is_new = any(all(row.cells[i] != other.cell(i) for other in plain) for i in positions)
+                is_sum = any("sum" in names for names in found)
+                convincing[label] |= is_new if counts[label] > 1 else closes or is_sum
             if label in convincing and name in (*_COMPUTED, "overall"):
                 convincing[label] |= any(_digits(row.cells[i]) > 2 or _is_finer(row, i, plain) for i in positions)
     return convincing
@@ -99,6 +102,13 @@ def _own_cells(row: Row, header: Row) -> tuple[str, ...]:
     return row.cells[: header.width] if any(map(is_numeral, row.cells[header.width + 1 :])) else row.cells
 
 
+def _same_texts(row: Row, other: Row) -> bool:
+    """Numbers that come before a label, such as each year's total, are part of it."""
+    end = max(i for i, cell in enumerate(row.cells) if is_text(cell))
+    alike = list(filter(is_text, row.cells)) == list(filter(is_text, other.cells))
+    return alike and (end == len(row.cells) - 1 or row.cells[:end] == other.cells[:end])
+
+
 def _labelled_summaries(body: Body) -> set[Row]:
     """Rows labelled Total, Mean, SD and so on, at the end, at the top or after each group."""
     rows = body.rows
@@ -109,6 +119,10 @@ def _labelled_summaries(body: Body) -> set[Row]:
         for index, row in enumerate(rows)
         if (label := next(filter(named.get, _own_cells(row, body.header)), None)) and not _continues(rows, index)
     }
+    # Only a group repeats its label in the next row, or has a missing value.
+    groups = {labels[row] for row, later in itertools.pairwise(rows) if row in labels and _same_texts(row, later)}
+    groups |= {label for row, label in labels.items() if texts[label] > 1 and not body.numbered(row)}
+    labels = {row: label for row, label in labels.items() if label not in groups}
     if not labels or len(rows) - len(labels) < 2:
         return set()
     borne_out = _borne_out(body, labels)
@@ -177,7 +191,7 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
     closing = range(max(len(rows) - _LONGEST_SUMMARY, len(rows) // 2 + 1, 2), len(rows))
     if not closing:
         return set()
-    key = next(position for position, cell in enumerate(rows[0].cells) if cell)
+    key = min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows[: closing[0]])
     keyed = all(row.cell(key) for row in rows[: closing[0]])
 
     def lacks_key(row: Row) -> bool:
@@ -195,8 +209,9 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
     above, found = rows[:start], set()
     for row in rows[start:]:
         positions, cues = body.numbered(row), set_off + lacks_key(row)
-        in_a_group = any(is_text(cell) and cell == one.cell(i) for i, cell in enumerate(row.cells) for one in above)
-        if not positions or (in_a_group and not lacks_key(row)):
+        labels = [(i, cell) for i, cell in enumerate(row.cells) if is_text(cell)]
+        in_a_group = any(cell == one.cell(i) for i, cell in labels for one in rows if one != row)
+        if not positions or (in_a_group and (row.cell(key) or not keyed)):
             continue
         if not cues and len(above) > SAMPLE_ROWS and not _stands_out(row, positions[0], above):
             continue  # which spares a long file the reading of every column

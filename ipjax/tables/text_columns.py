@@ -78,7 +78,9 @@ def _without_closing(body: Body, sheet: Sheet) -> list[Row]:
         for label in {cell for row in summaries for cell in row.cells if cell[:1].isalpha()}:
             if label.encode() in sheet.middle.content:
                 raise ValueError(f"rows labelled {label!r} look like summaries among the observations; delete them")
-    if left_out := summaries + [row for row in body.rows[len(kept) :] if body.numbered(row)]:
+    # Prose in the very next row may be a value, such as "below the detection limit".
+    doubtful = [] if len(kept) == len(body.rows) or body.is_set_off(len(kept)) else [body.rows[len(kept)]]
+    if left_out := summaries + [row for row in body.rows[len(kept) :] if body.numbered(row) or row in doubtful]:
         shown = "; ".join(f"line {row.line} ({', '.join(filter(None, row.cells[:4]))})" for row in left_out[:5])
         more = f"; and {len(left_out) - 5} more" if len(left_out) > 5 else ""
         warn(f"left out as summaries or notes: {shown}{more}. To keep them, give --last-line", UserWarning)
