@@ -4,6 +4,8 @@ from ipjax import chain, comparators, families, plots, problems, sensitivity
 from ipjax.checking import ModelError, check_model
 from ipjax.constraints import Ball, Box, Region, SpreadBox, Unconstrained
 from ipjax.core.constraint import Constraint
+from ipjax.core.model import Model
+from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
 from ipjax.everyday.correlations import correlation
@@ -35,9 +37,11 @@ __all__ = [
     "Constraint",
     "DesignAnalysis",
     "IntegralPriors",
+    "Model",
     "ModelError",
     "OutsideBoxWarning",
     "Posterior",
+    "Problem",
     "Region",
     "Result",
     "Selection",

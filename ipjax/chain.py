@@ -13,7 +13,7 @@ import numpy as np
 
 from ipjax.core import transition
 from ipjax.core.constraint import Constraint, Frame
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem, as_problem
 from ipjax.core.values import Theta
 from ipjax.data import batch_shape

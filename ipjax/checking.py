@@ -12,8 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core.constraint import Constraint, as_constraint
+from ipjax.core.model import Model
 from ipjax.core.problem import Problem
 from ipjax.models.own.base import OwnModel
+from ipjax.models.own.functions import MarginalFunctionModel, as_own_model
 from ipjax.models.own.gridded import GriddedModel
 from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import replace
@@ -82,7 +84,7 @@ def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterato
                 yield "the posterior sampler disagrees with the likelihood and the prior" + small * (
                     model.size < len(model.names)
                 )
-        if not isinstance(model, GriddedModel) and "rao-blackwell" in model.estimators and np.isfinite(drawn).all():
+        if isinstance(model, MarginalFunctionModel) and np.isfinite(drawn).all():
             # The density of a second sample given the first is the posterior mean of its likelihood.
             predictive = model.log_marginal(np.concatenate([x[:, :1], x[:, 1:2]]), None) - model.log_marginal(
                 x[:, :1], None
@@ -92,7 +94,7 @@ def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterato
                 yield "log_marginal disagrees with the likelihood and the posterior sampler"
 
 
-def check_model(model: OwnModel | Problem, box: Constraint, *, key: Any = None) -> str:
+def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any = None) -> str:
     """Test one of your own models, or both models of a pair, in a box like the one that you will use.
 
     It raises `ModelError`, naming each mistake that it finds, and otherwise says what it checked.
@@ -105,9 +107,8 @@ def check_model(model: OwnModel | Problem, box: Constraint, *, key: Any = None) 
     if not as_constraint(box).bounded or box.shape or is_traced(box):
         raise TypeError("check_model needs one concrete Box")
     box, faults, notes = box if box.center is not None else replace(box, center=np.float64(center)), [], []
-    for name, one in models.items():
-        if not isinstance(one, OwnModel):
-            raise TypeError("check_model takes a model from one of the ipjax.model_from_ functions, or a pair of them")
+    for name, given in models.items():
+        one = as_own_model(given).as_of_now(None)
         one.check_set(box)
         with jax.enable_x64(), np.errstate(all="ignore"):
             count = 20_000 if one.nanoseconds < 2000 else 4000

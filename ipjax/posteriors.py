@@ -8,6 +8,7 @@ import numpy as np
 
 from ipjax import inference, quality
 from ipjax.announcements import warn
+from ipjax.core.capabilities import DataPosterior
 from ipjax.core.constraint import Constraint
 from ipjax.core.problem import Problem, SolvedProblem
 from ipjax.estimators.averages import Idle
@@ -74,7 +75,7 @@ def posterior(problem: Problem, data: Any, constraint: Constraint | None = None,
         raise ValueError(f"a posterior needs one data set and one constraint set, not a batch of shape {shape}")
     if is_traced(task.inputs):
         raise ValueError("posterior draws are not available under jit, vmap or grad")
-    if "bridge" not in problem.pair.estimators:
+    if not problem.pair.both_have(DataPosterior):
         raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
     if task.remedy is not None:
         raise ValueError(f"the chain has no stationary law in this set, so there is no posterior; {task.remedy}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ipjax.constraints import Box, Unconstrained
 from ipjax.core.constraint import Constraint, Frame, as_constraint, default_half_width
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.values import Observed
 from ipjax.data import batch_shape, refuse, spread_of
 from ipjax.numerics.forks import refuse_forked_process
@@ -18,6 +18,16 @@ from ipjax.wording import Wording, in_turn
 
 
 class Problem(Module):
+    """Two models to compare, with the hypotheses in words and the default constraint. It is a pytree.
+
+    `ipjax.problems` has the built-in ones, and `ipjax.problems.pair` makes one from two `Model`s. Arrays among a
+    problem's numbers, such as its null value, are a batch of problems.
+
+    >>> problem = ipjax.problems.normal_mean([0.0, 20.0])
+    >>> problem.shape, problem.describe().null
+    ((2,), 'the mean is in turn 0 and 20')
+    """
+
     pair: Pair
     wording: Wording = field(static=True)
     needs: Literal["nothing", "box", "spread"] = field(static=True)  # the least constraint that makes it settle

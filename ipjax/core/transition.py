@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from ipjax.core.capabilities import DataPosterior
 from ipjax.core.constraint import Constraint
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.values import Theta
 from ipjax.numerics import noise
 from ipjax.numerics.tracing import Array
@@ -59,8 +60,8 @@ def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> S
 
 def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:
     """A weighted stand-in for x′ that reaches its rare values, where the alternative has any that matter."""
-    parts = split_noise(pair, u)
-    proposal = pair.alternative.probe(parts.alternative_posterior, parts.x_back)
+    parts, (_, alternative) = split_noise(pair, u), pair.having(DataPosterior)
+    proposal = alternative.probe(parts.alternative_posterior, parts.x_back)
     if proposal is None:
         return pair.null.received(step.x_back, pair.alternative, step.theta1, constraint), jnp.ones_like(step.x_back[0])
     posterior_u, sample_u, weight = proposal

@@ -6,9 +6,10 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.model import Model
+from ipjax.core.capabilities import DataPosterior, DefaultMarginal
 from ipjax.core.transition import Step, noise_sizes
 from ipjax.core.values import Data, Nodes, Theta
+from ipjax.core.vectorised import VectorisedModel
 from ipjax.estimators.base import LANES, Estimator
 from ipjax.estimators.ensemble import Ensemble, Tally
 from ipjax.estimators.row import DataArrays, Kernel, Row, Setting
@@ -61,12 +62,13 @@ class PredictiveRatios(Summing):
     def terms(self, paths: None, step: Step, u: Array) -> tuple[Sums, None]:  # type: ignore[override]
         row, arrays = self.row, self.arrays
 
-        def one(model: Model, nodes: Nodes | None, x: Array, design: Array) -> Array:
+        def one(model: DefaultMarginal, nodes: Nodes | None, x: Array, design: Array) -> Array:
             x = row.box.origin + row.box.unit * x
             return model.log_predictive_ratio(self.own_noise(u), x, design, self.data, nodes, row.constraint)
 
-        null = one(row.pair.null, arrays.null_nodes, step.x_back, step.design_back)
-        return Sums.of(null, one(row.pair.alternative, arrays.alternative_nodes, step.x, step.design)), None
+        null, alternative = row.pair.having(DefaultMarginal)
+        null_terms = one(null, arrays.null_nodes, step.x_back, step.design_back)
+        return Sums.of(null_terms, one(alternative, arrays.alternative_nodes, step.x, step.design)), None
 
 
 class BridgeWeights(Summing):
@@ -83,7 +85,14 @@ class BridgeWeights(Summing):
         row, arrays = self.row, self.arrays
         sample_u, posterior_u = noise.split(self.own_noise(u), [row.pair.null.size, row.pair.data_noise])
 
-        def one(model: Model, nodes: Nodes | None, other: Model, position: Theta, x: Array, design: Array) -> Weighted:
+        def one(
+            model: DataPosterior,
+            nodes: Nodes | None,
+            other: VectorisedModel,
+            position: Theta,
+            x: Array,
+            design: Array,
+        ) -> Weighted:
             theta, log_weight = model.data_posterior(posterior_u[: model.data_noise], self.data, nodes, row.constraint)
             position = self.in_data_frame(position)
             own = model.restrict(row.constraint, theta, design)
@@ -97,7 +106,7 @@ class BridgeWeights(Summing):
             x = once(row.box.origin + row.box.unit * x)
             return theta, log_weight + jnp.logaddexp(weigh(x), weigh(own.draw(sample_u)))
 
-        null, alternative = row.pair.null, row.pair.alternative
+        null, alternative = row.pair.having(DataPosterior)
         return (
             one(null, arrays.null_nodes, alternative, step.theta1, step.x_back, step.design_back),
             one(alternative, arrays.alternative_nodes, null, step.origin, step.x, step.design),

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem
 from ipjax.estimators import ensemble
 from ipjax.estimators.ensemble import BLOCK, REPLICATES, Ensemble, Span, Tally

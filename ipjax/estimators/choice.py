@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ipjax.core.capabilities import DataPosterior, DefaultMarginal
 from ipjax.core.constraint import Constraint
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem, SolvedProblem
 from ipjax.estimators.averages import Bridge, Ergodic, Idle, RaoBlackwell
 from ipjax.estimators.base import Estimator
@@ -41,7 +42,12 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
         raise ValueError(f"estimator must be one of {', '.join(NAMES)}, not {name!r}")
     recurrent = problem.remedy(constraint) is None
     tabulates = recurrent and problem.pair.chart is not None and constraint.has_null_mass
-    averages = [one for one in problem.pair.estimators if constraint.has_mass or one != "bridge"]
+    served = {
+        "bridge": problem.pair.both_have(DataPosterior) and constraint.has_mass,
+        "rao-blackwell": problem.pair.both_have(DefaultMarginal),
+        "ergodic": True,
+    }
+    averages = [one for one in served if served[one]]  # best first
     if name == "two-sided" and not tabulates:
         raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
     if name not in ("auto", "two-sided", *averages):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core import transition
-from ipjax.core.model import Charted
+from ipjax.core.capabilities import Charted
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid, location_position
 from ipjax.numerics import splines

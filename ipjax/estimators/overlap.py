@@ -8,8 +8,9 @@ to sample is smooth, and mostly a function of θ₀, so a few lattice points int
 
 import jax.numpy as jnp
 
+from ipjax.core.capabilities import Charted, NormalSamples
 from ipjax.core.constraint import Constraint, Law
-from ipjax.core.model import Charted, NormalSamples, Pair
+from ipjax.core.pair import Pair
 from ipjax.core.values import Theta
 from ipjax.estimators.row import DataArrays, IntegrationNoise, Row
 from ipjax.estimators.table import Table
@@ -19,7 +20,7 @@ from ipjax.numerics.tracing import Array
 
 
 def serves(pair: Pair) -> bool:
-    return isinstance(pair.null, NormalSamples) and isinstance(pair.alternative, NormalSamples)
+    return pair.both_have(NormalSamples)
 
 
 def gap_is_sufficient(pair: Pair) -> bool:

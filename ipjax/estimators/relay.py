@@ -18,7 +18,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.model import Model
+from ipjax.core.capabilities import DataPosterior
 from ipjax.core.transition import Step
 from ipjax.core.values import Theta
 from ipjax.estimators.averages import Bridge, Summing
@@ -77,17 +77,18 @@ class ParticleFilter(Summing):
     def _new_paths(self, u: Array) -> Filter:
         row, arrays = self.row, self.arrays
 
-        def one(model: Model, nodes: Array) -> Paths:
+        def one(model: DataPosterior, nodes: Array) -> Paths:
             theta, log_weight = model.data_posterior(u[: model.data_noise], row.data(arrays), nodes, row.constraint)
             return Paths(theta, log_weight, theta)
 
-        return one(row.pair.null, arrays.null_nodes), one(row.pair.alternative, arrays.alternative_nodes)
+        null, alternative = row.pair.having(DataPosterior)
+        return one(null, arrays.null_nodes), one(alternative, arrays.alternative_nodes)
 
     def first_paths(self, like: Array) -> Filter:
         paths = self._new_paths(jnp.full((self._sizes()[0][0], *like.shape), 0.5))
         return tuple(path._replace(log_weight=jnp.full_like(like, LOG_ZERO)) for path in paths)  # type: ignore[return-value]
 
-    def _sample(self, model: Model, other: Model, paths: Paths, u: Array, design: Array) -> _Samples:
+    def _sample(self, model: DataPosterior, other: DataPosterior, paths: Paths, u: Array, design: Array) -> _Samples:
         own = model.restrict(self.row.constraint, paths.theta, design)
         x, log_mass = own.draw(u), own.log_mass
         if self.row.constraint.interval is not None:
@@ -102,7 +103,9 @@ class ParticleFilter(Summing):
         log_look_ahead = _LOOK_AHEAD * (log_marginal + other.log_marginal(x, design))
         return _Samples(x, design, log_weight, log_look_ahead, paths.source)
 
-    def _cross(self, samples: _Samples, other: Model, place: Theta, offset: Array, u: Array) -> tuple[Paths, Array]:
+    def _cross(
+        self, samples: _Samples, other: DataPosterior, place: Theta, offset: Array, u: Array
+    ) -> tuple[Paths, Array]:
         """The paths that are handed on, and the log of the part that the chain at `place` accounts for."""
         constraint, box = self.row.constraint, self.row.box
         x, design, log_weight, _, source = _resample(samples, len(offset), offset[0])
@@ -125,7 +128,7 @@ class ParticleFilter(Summing):
         out_u, (out_design,), (out_offset,), out_posterior, back_u, (back_design,), (back_offset,), back_posterior = (
             legs
         )
-        models, places = (self.row.pair.null, self.row.pair.alternative), (step.origin, step.theta1)
+        models, places = self.row.pair.having(DataPosterior), (step.origin, step.theta1)
 
         def joined(*trees: Array) -> Array:
             return jax.tree.map(lambda *leaves: once(jnp.concatenate(leaves, -1)), *trees)

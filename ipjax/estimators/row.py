@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ipjax.core.constraint import Constraint, Frame
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.values import Data, Nodes, Sample
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, namespace

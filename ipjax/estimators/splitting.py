@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.model import Chart
+from ipjax.core.capabilities import Chart
 from ipjax.core.transition import Step, transition
 from ipjax.core.values import Theta
 from ipjax.estimators.ensemble import Ensemble, Tally

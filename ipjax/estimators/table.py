@@ -8,8 +8,8 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.core.capabilities import Chart, Charted
 from ipjax.core.constraint import Frame
-from ipjax.core.model import Chart, Charted
 from ipjax.core.values import Theta
 from ipjax.numerics import splines
 from ipjax.numerics.lanes import once

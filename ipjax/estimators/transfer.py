@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core import transition
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.estimators.ensemble import BLOCK, Ensemble, Span
 from ipjax.estimators.histogram import Histogram
 from ipjax.estimators.row import DataArrays, Kernel, Setting
@@ -109,7 +109,7 @@ class SampledTransfer(Transfer):
         def move(counts: Array, shift: Array, number: Array) -> Array:
             u = noise.nested_uniforms(shift, number, self.lanes, counts.dtype)
             node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
-            theta0 = jax.tree.map(once, pair.null.at(0.0, splines.lookup(nodes, node)))
+            theta0 = jax.tree.map(once, pair.charted.at(0.0, splines.lookup(nodes, node)))
             parts = transition.split_noise(pair, u[1:])
             if kernel.constraint.is_product and not pair.random_design:  # so the values of a sample are exchangeable
                 parts = parts._replace(x=noise.in_order(parts.x), x_back=noise.in_order(parts.x_back))

@@ -10,7 +10,8 @@ alternative seldom gives, such as ones far below the data's scale.
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.model import Pair
+from ipjax.core.capabilities import DataPosterior
+from ipjax.core.pair import Pair
 from ipjax.core.values import Theta
 from ipjax.estimators.row import DataArrays, IntegrationNoise, Row
 from ipjax.estimators.table import Table
@@ -26,7 +27,8 @@ def noise_sizes(pair: Pair) -> tuple[int, int]:
 
 def log_prior(row: Row, arrays: DataArrays, table: Table, theta1: Theta, u: IntegrationNoise) -> Array:
     """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
-    null, alternative, design, chart = row.pair.charted, row.pair.alternative, u.design, table.grid.chart
+    null, (_, alternative) = row.pair.charted, row.pair.having(DataPosterior)
+    design, chart = u.design, table.grid.chart
     # The null's own proposal is a wide logistic law in log scale, round where the data and the prior's bulk meet.
     data_scale = null.data_scale(row.data(arrays), arrays.null_nodes)
     center = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) + (

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.constraints import Unconstrained
-from ipjax.core.model import Model, Pair
+from ipjax.core.capabilities import DataPosterior
+from ipjax.core.pair import Pair
 from ipjax.core.values import Nodes, Theta
 from ipjax.estimators import overlap, splitting, two_proposals
 from ipjax.estimators.base import DEFAULT_SE, LANES, Estimator
@@ -86,15 +87,20 @@ class ClosedForm(Integrating):
         return pair.data_noise
 
     @staticmethod
-    def _draws(model: Model, nodes: Nodes | None, row: Row, arrays: DataArrays, u: Array) -> tuple[Theta, Array]:
+    def _draws(
+        model: DataPosterior, nodes: Nodes | None, row: Row, arrays: DataArrays, u: Array
+    ) -> tuple[Theta, Array]:
         theta, log_weight = model.data_posterior(u[: model.data_noise], row.data(arrays), nodes, row.constraint)
         return theta, log_weight + model.restrict(row.constraint, theta, None).log_mass
 
     def null_log_weights(self, row: Row, arrays: DataArrays, table: None, u: Array) -> Array:
-        return self._draws(row.pair.null, arrays.null_nodes, row, arrays, u)[1]
+        null, _ = row.pair.having(DataPosterior)
+        _, log_weights = self._draws(null, arrays.null_nodes, row, arrays, u)
+        return log_weights
 
     def alternative_draws(self, row: Row, arrays: DataArrays, table: None, u: Array) -> tuple[Theta, Array]:
-        return self._draws(row.pair.alternative, arrays.alternative_nodes, row, arrays, u)
+        _, alternative = row.pair.having(DataPosterior)
+        return self._draws(alternative, arrays.alternative_nodes, row, arrays, u)
 
     def step_seconds(self, kernel: Kernel, splits: bool, observations: int) -> float:
         return 0.0
@@ -144,7 +150,7 @@ class TwoSided(Integrating):
         return log_weight + table.log_density(null, theta0, row.box, _parts(row.pair, u).table)
 
     def alternative_draws(self, row: Row, arrays: DataArrays, table: Table, u: Array) -> tuple[Theta, Array]:
-        model, parts = row.pair.alternative, _parts(row.pair, u)
+        (_, model), parts = row.pair.having(DataPosterior), _parts(row.pair, u)
         theta1, log_weight = model.data_posterior(
             parts.alternative[: model.data_noise], row.data(arrays), arrays.alternative_nodes, row.constraint
         )

@@ -72,8 +72,7 @@ def ttest(
     """
     if isinstance(mu, tuple) and len(mu) == 2:
         raise ValueError(
-            f"mu={mu} is not an interval: for an interval null give interval={mu}, "
-            f"and for one test of each value give a list, mu={list(mu)}"
+            f"mu={mu} looks like an interval, but the null is one value; for one test of each, give mu={list(mu)}"
         )
     mu = as_finite(mu, "mu")
     if by is not None and y is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ipjax import columns
-from ipjax.data import Summary, is_constant, refuse, spread_of
+from ipjax.data import Summary, is_constant, refuse, root_mean_square
 from ipjax.levels import Coded, rank, warn_of_lookalikes
 from ipjax.numerics.tracing import Array, as_real, is_traced
 
@@ -145,14 +145,17 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
     require_aligned(x, y)
     if is_traced(first, second):
         return Samples([first - second], labels, paired=True)
-    refuse(np.isinf(first).any() | np.isinf(second).any(), "the data hold infinite values")
-    values, dropped = _without_missing(first - second)
-    magnitude = 0.0
-    if np.shape(values)[-1:] > (1,):
-        magnitude = np.where(np.isnan(first - second), 0, np.maximum(abs(first), abs(second))).max(-1)
+    with np.errstate(invalid="ignore"):  # a batch's rows that are not finite are refused later, each by itself
+        gaps = first - second
+        values, dropped = _without_missing(gaps)
+        magnitude = np.where(np.isfinite(gaps), np.maximum(abs(first), abs(second)), 0).max(-1, initial=0)
         magnitude = magnitude * _rounding_of(x, y)
-        constant = is_constant(spread_of(values).rms, magnitude)
-        refuse(constant, "the differences are constant, up to rounding: they have no variance")
+        if np.shape(values)[-1:] > (1,):
+            deviations = values - values[..., :1]
+            constant = is_constant(root_mean_square(deviations - deviations.mean(-1, keepdims=True)), magnitude)
+            if values.ndim == 1:
+                refuse(constant, "the differences are constant, up to rounding: they have no variance")
+            values = np.where(constant[..., None], values[..., :1], values)
     return Samples([values], labels, dropped, paired=True, magnitude=magnitude)
 
 

@@ -10,9 +10,10 @@ import math
 import jax
 import jax.numpy as jnp
 
+from ipjax.core.capabilities import Chart, Charted
 from ipjax.core.constraint import Constraint
-from ipjax.core.model import Chart, Charted, Model
 from ipjax.core.values import Theta
+from ipjax.core.vectorised import VectorisedModel
 from ipjax.models.location_scale import LocationScaleModel, apart
 from ipjax.numerics import special
 from ipjax.numerics.derivatives import with_slope_of
@@ -52,13 +53,15 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         assert self.loc is not None
         return 0.5 * namespace(self).log(0.15 + self.loc**2)
 
-    def _about_location(self, source: Model, theta: Theta, box: Constraint) -> tuple[Array, Array, Array] | None:
+    def _about_location(
+        self, source: VectorisedModel, theta: Theta, box: Constraint
+    ) -> tuple[Array, Array, Array] | None:
         """The source's location and the box's edges, measured from this model's location."""
         if not isinstance(source, LocationScaleModel) or box.interval is None:
             return None
         return theta.loc - self.loc, box.center - box.b - self.loc, box.center + box.b - self.loc
 
-    def received(self, x: Array, source: Model, theta: Theta, constraint: Constraint) -> Array:
+    def received(self, x: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> Array:
         """A distance moves so as to keep its own quantile, which averages over the two sides that it could be on."""
         if not (frame := self._about_location(source, theta, constraint)):
             return x
@@ -78,7 +81,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         moved = self.fixed_location + jnp.where(resolved, speed * (log_whole - log_inner), 0)
         return with_slope_of(jnp.where((low < 0) & (high > 0), moved, x), x)  # from outside the box, nothing crosses
 
-    def pinned(self, u: Array, source: Model, theta: Theta, constraint: Constraint) -> tuple[Array, Array]:
+    def pinned(self, u: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> tuple[Array, Array]:
         """Noise that keeps each value on its side of the location, and a weight for how the sides' chances change."""
         if not (frame := self._about_location(source, theta, constraint)):
             return u, 0.0

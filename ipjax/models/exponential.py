@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
+from ipjax.core.capabilities import Chart, Charted, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law
-from ipjax.core.model import Chart, Charted, closed_form_fit
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Exponential
 from ipjax.models.gamma_scale import DataScale, GammaScale

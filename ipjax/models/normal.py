@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
+from ipjax.core.capabilities import Chart, Charted, NormalSamples, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law
-from ipjax.core.model import Chart, Charted, Model, NormalSamples, closed_form_fit
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
+from ipjax.core.vectorised import VectorisedModel
 from ipjax.families import Normal
 from ipjax.models import normal_transfer
 from ipjax.models.gamma_scale import DataScale, GammaScale
@@ -153,7 +154,7 @@ class NormalModel(Charted, NormalSamples):
     def tabulates(self) -> bool:
         return self.groups < 2
 
-    def integrates_transfer(self, alternative: Model, constraint: Constraint) -> bool:
+    def integrates_transfer(self, alternative: VectorisedModel, constraint: Constraint) -> bool:
         free_mean = isinstance(alternative, NormalModel) and alternative.groups == 1 and alternative.gap_is_sufficient
         return free_mean and constraint.has_pair_moments(self.mean)
 

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.core.capabilities import Equivariant
 from ipjax.core.constraint import Constraint
-from ipjax.core.model import Model
 from ipjax.core.values import BATCH, Data, Fit, Nodes, Sample, Theta
 from ipjax.numerics import quadrature, splines
 from ipjax.numerics.packing import in_chunks
@@ -33,7 +33,7 @@ _NEAR, _WIDE, _PANELS = _Rule(25, 14), _Rule(65, 60), _Rule(161, 0, panels=True)
 _QUANTILES = 16  # more cuts, for a larger sample, whose far clusters may hold other modes
 
 
-class NumericalPosterior(Model):
+class NumericalPosterior(Equivariant):
     loc: Array | None  # its fixed value, or None if it is free
     scale: Array | None
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipjax.core.model import Model
 from ipjax.core.problem import Problem
+from ipjax.core.vectorised import VectorisedModel
 from ipjax.data import Summary
 from ipjax.models.exponential import ExponentialModel
 from ipjax.models.linear.reduced import ReducedModel
@@ -18,7 +18,7 @@ _MOST_RAW_VALUES = 10**8
 
 
 class Truth(NamedTuple):
-    model: Model
+    model: VectorisedModel
     locs: np.ndarray  # one for each group
     scale: float
     is_null: bool

@@ -4,14 +4,14 @@ The vector `Data.means` holds the two means, and then the two root mean squares 
 """
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from ipjax import data as checked
+from ipjax.core.capabilities import Equivariant, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law, Sampler
-from ipjax.core.model import Model, closed_form_fit
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
 from ipjax.models.gamma_scale import DataScale, GammaScale
@@ -47,7 +47,7 @@ def _in_box(parameters: tuple[Array, Array], center: Array, half_width: Array, u
     return truncated_normal(loc, scale, center - half_width, center + half_width).draw(u)
 
 
-class FreeGroups(Model):
+class FreeGroups(Equivariant):
     """Each group has its own mean and variance."""
 
     @property
@@ -61,9 +61,6 @@ class FreeGroups(Model):
     @property
     def nanoseconds(self) -> float:
         return 60
-
-    def in_frame(self, frame: Frame) -> Self:
-        return self
 
     def at(self, loc: Array, log_scale: Array) -> Theta:
         return Theta(jnp.broadcast_to(loc, (2, *log_scale.shape)), jnp.exp(log_scale), None, jnp.exp(log_scale))

@@ -19,6 +19,8 @@ from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import PyTree, concretely
 
 _T = TypeVar("_T")
+# Nanoseconds for each value, as measured on a CPU in large batches.
+_LOOPING = {"igamma": 1000, "igammac": 1000, "regularized_incomplete_beta": 600, "random_gamma": 240, "while": 50}
 
 
 def _trace(function: Callable[..., PyTree], arguments: tuple) -> tuple[Any, PyTree]:
@@ -48,6 +50,17 @@ def _hidden_parts(program: Any) -> Iterator[bytes]:
                 yield uuid.uuid4().bytes  # what it computes cannot be known, so it equals nothing else
 
 
+def _looping_cost(program: Any) -> float:
+    """Nominal nanoseconds in the operations that XLA runs as loops of their own."""
+    if isinstance(program, tuple | list):
+        return sum(map(_looping_cost, program))
+    total = 0.0
+    for equation in getattr(program, "eqns", ()):
+        values = max((output.aval.size for output in equation.outvars), default=1)
+        total += _LOOPING.get(equation.primitive.name, 0) * values + _looping_cost(list(equation.params.values()))
+    return total
+
+
 def _in_current_precision(constant: Any) -> Any:
     if not isinstance(constant, jax.Array) and hasattr(constant, "dtype"):
         return np.array(constant, jax.dtypes.canonicalize_dtype(float) if constant.dtype.kind == "f" else None)
@@ -73,6 +86,7 @@ class Fingerprinted:
                         hashed.update(part)
         except Exception as error:
             raise ValueError(f"{name} failed when JAX traced it: {type(error).__name__}: {error}") from error
+        self.nanoseconds = _looping_cost(program)
         self._digest = hashed.hexdigest()[:32]
 
     def retraced(self, *others: tuple) -> "Fingerprinted":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ipjax import families
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem
 from ipjax.families import Family, Lifetime, as_family
 from ipjax.models.about_point import AboutPoint

@@ -10,12 +10,15 @@ import numpy as np
 from ipjax import data as checked
 from ipjax.constraints import Box
 from ipjax.core.constraint import Constraint
-from ipjax.core.model import Pair
+from ipjax.core.model import Model
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem
-from ipjax.core.values import Observed
+from ipjax.core.transition import noise_sizes, transition
+from ipjax.core.values import Observed, Theta
 from ipjax.models.own.base import OwnModel
-from ipjax.models.own.functions import FunctionModel
+from ipjax.models.own.functions import FunctionModel, as_own_model
 from ipjax.models.own.standard import StandardModel
+from ipjax.numerics import noise
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace, precisely
 from ipjax.wording import Wording, literal
@@ -38,7 +41,7 @@ class OwnProblem(Problem):
             spread = observed.spread
             checked.refuse(checked.is_constant(spread.rms, abs(spread.mean)), "the data are constant, so pass a Box")
         completed = super().complete(constraint, observed)
-        for model in self.pair.null, self.pair.alternative:
+        for model in self.pair.having(OwnModel):
             model.check_set(completed)
         return completed
 
@@ -63,20 +66,14 @@ class OwnProblem(Problem):
 @jax.jit
 def _has_jumps(pair: Pair, box: Box) -> Array:
     """Whether a small change of b moves some training samples far more than their derivatives say, or moves none."""
-    keys = jax.random.split(jax.random.key(0), (6, 2, 2))
+    u = noise.from_key(jax.random.key(0), 6 * sum(noise_sizes(pair)), jnp.zeros(_LANES)).reshape(6, -1, _LANES)
 
     def samples(b: Array) -> Array:
-        constraint = replace(box, b=b)
+        def move(theta: Theta, u: Array) -> tuple[Theta, Array]:
+            step = transition(pair, replace(box, b=b), theta, u)
+            return step.theta0, step.x_back
 
-        def step(theta: Any, keys: Array) -> tuple[Any, Array]:
-            for (source, target), (first, second) in zip(
-                [(pair.null, pair.alternative), (pair.alternative, pair.null)], keys, strict=True
-            ):
-                x = source.sample(first, theta, constraint)
-                theta = target.sample_posterior(second, x)
-            return theta, x
-
-        return jax.lax.scan(step, pair.null.start(jnp.linspace(-1, 1, _LANES), jnp.zeros(_LANES), box), keys)[1]
+        return jax.lax.scan(move, pair.null.start(jnp.linspace(-1, 1, _LANES), jnp.zeros(_LANES), box), u)[1]
 
     along = functools.partial(jax.jvp, samples, tangents=(box.b,))
     (before, after), slopes = jax.vmap(lambda b: along(primals=(b,)))(box.b * jnp.array([1, 1 + _NUDGE]))
@@ -92,15 +89,15 @@ def _slides_to_zero(models: list[OwnModel]) -> bool:
 
 
 def pair(
-    null: OwnModel,
-    alternative: OwnModel,
+    null: Model | OwnModel,
+    alternative: Model | OwnModel,
     *,
     center: Any = None,
     size: int | None = None,
     on_logs: bool = False,
     names: tuple[str, str] = ("the null model", "the alternative model"),
 ) -> Problem:
-    """Compare two models from `model_from_functions`, `model_from_family` or `model_from_density`, in any mix.
+    """Compare two models of your own, in any mix: each is a `Model`, or from one of the `model_from_` functions.
 
     Args:
         center: a location that the null fixes, on which the default box is then centred. A family's is found.
@@ -108,9 +105,7 @@ def pair(
         on_logs: the models describe the logs of the data, and the constraint is on the log scale too.
         names: the two hypotheses in words.
     """
-    for model in null, alternative:
-        if not isinstance(model, OwnModel):
-            raise TypeError(f"a model must come from one of the ipjax.model_from_ functions, not {model!r}")
+    null, alternative = as_own_model(null), as_own_model(alternative)
     least = max(null.size, alternative.size)
     if size is not None and not (isinstance(size, int) and size >= least):
         raise ValueError(f"a training sample of size {size!r} is too small for a proper posterior: it needs {least}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ipjax import families
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem
 from ipjax.models.cauchy import CauchyScaleModel
 from ipjax.models.exponential import ExponentialModel

@@ -2,7 +2,7 @@
 
 from ipjax.constraints import SpreadBox
 from ipjax.core.constraint import Constraint
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem
 from ipjax.core.values import Observed
 from ipjax.models.common_mean import CommonMean

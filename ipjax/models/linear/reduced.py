@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core.constraint import Constraint, Frame, Law
-from ipjax.core.model import Pair
+from ipjax.core.pair import Pair
 from ipjax.core.values import Data, Observed, Theta
 from ipjax.families import Normal
 from ipjax.models.normal import LeastSquares, NormalModel, above_rounding

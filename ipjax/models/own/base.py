@@ -7,15 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.constraint import Frame
-from ipjax.core.model import Model
+from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.values import MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Theta
+from ipjax.core.vectorised import VectorisedModel
+from ipjax.numerics import noise
 from ipjax.numerics.fingerprints import retraced
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, namespace
 
 
-class OwnModel(Model):
+class OwnModel(VectorisedModel):
     names: tuple[str, ...] = field(static=True)
 
     @abc.abstractmethod
@@ -37,11 +38,15 @@ class OwnModel(Model):
     def as_of_now(self, observations: int | None) -> Self:
         return retraced(self)
 
-    def in_frame(self, frame: Frame) -> Self:
-        return self
+    def check_set(self, constraint: Constraint) -> None:
+        """Refuse a constraint that the model cannot draw in."""
 
-    def at(self, loc: Array, log_scale: Array) -> Theta:
-        raise NotImplementedError("users' models begin from `start`")
+    def sample(self, key: Array, theta: Theta, constraint: Constraint) -> Array:
+        """A training sample for each lane."""
+        return self.restrict(constraint, theta, None).draw(noise.from_key(key, self.sample_noise, theta.scale))
+
+    def sample_posterior(self, key: Array, x: Array) -> Theta:
+        return self.posterior(noise.from_key(key, self.posterior_noise, x[0]), x, None)
 
     def parameters(self, theta: Theta) -> dict[str, Array]:
         return dict(zip(self.names, theta.loc, strict=False))

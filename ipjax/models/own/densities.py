@@ -36,7 +36,9 @@ class DensityModel(GriddedModel):
 
     @property
     def nanoseconds(self) -> float:
-        return super().nanoseconds + 4 * self.most_values
+        # Each observation's anchor takes 27 values of the CDF, at 50 nodes of a second parameter; a draw takes 30.
+        calls = self.size * ((0, 27, 27 * 50)[len(self.names)] + 30 * (not self.discrete))
+        return super().nanoseconds + calls * self.distribution.nanoseconds + 4 * self.most_values
 
     def _call(self, function: Fingerprinted, x: list[Array], values: Any) -> Array:
         def one(*numbers: Array) -> Array:

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.core.capabilities import DataPosterior
 from ipjax.core.constraint import Constraint
 from ipjax.core.values import BATCH, Data, Fit, Nodes, Theta
 from ipjax.models import numerical_posterior as numerical
@@ -63,7 +64,7 @@ class Range(NamedTuple):
         return s * (15 if math.isfinite(self.high - self.low) else 28)
 
 
-class GriddedModel(OwnModel):
+class GriddedModel(OwnModel, DataPosterior):
     ranges: tuple[Range, ...] = field(static=True)
 
     @abc.abstractmethod

@@ -1,0 +1,153 @@
+"""What a model may offer beyond the chain. Each capability opens a better estimator, which asks only for it.
+
+| Capability | Opens |
+| --- | --- |
+| `DefaultMarginal`, in both models | the Rao-Blackwellised estimator |
+| `DataPosterior`, in both | the bridge |
+| `Charted`, in the null | the two-sided estimator |
+| `NormalSamples`, in both | its closed form over the training sample |
+"""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from ipjax.core.constraint import Constraint, Law
+from ipjax.core.values import Data, Fit, Nodes, Tails, Theta
+from ipjax.core.vectorised import VectorisedModel
+from ipjax.numerics.packing import in_chunks
+from ipjax.numerics.tracing import Array
+
+
+class DefaultMarginal(VectorisedModel):
+    """It knows mᴺ, the density under its default prior: of a training sample here, and of the data in `fit`."""
+
+    @abc.abstractmethod
+    def log_marginal(self, x: Array, design: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def log_predictive_ratio(
+        self, u: Array, x: Array, design: Array, data: Data, nodes: Nodes | None, toward: Constraint
+    ) -> Array:
+        """The log of an unbiased estimate of mᴺ(x | data) / mᴺ(x)."""
+
+
+def closed_form_fit(function: Callable[[Any, Data], Fit]) -> Any:
+    """Turn a method that fits one data set into `fit`."""
+    return lambda self, data, tolerance: in_chunks(function, (self, data))
+
+
+class DataPosterior(DefaultMarginal):
+    """It can draw from the data's default posterior, with `data_noise` uniforms."""
+
+    @abc.abstractmethod
+    def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
+        """A draw and its log weight. The proposal may be moved toward a distant constraint."""
+
+    def log_predictive_ratio(
+        self, u: Array, x: Array, design: Array, data: Data, nodes: Nodes | None, toward: Constraint
+    ) -> Array:
+        theta, log_weight = self.data_posterior(u[: self.data_noise], data, nodes, toward)
+        return log_weight + self.log_density(x, theta, design) - self.log_marginal(x, design)
+
+    def into_tails(self, u: Array, theta: Theta, reach: Array) -> Tails:
+        """For a model whose heavy tails carry much of a marginal, out to a distance of `reach`."""
+        return Tails(u, 0.0, lambda x: 0.0)
+
+    def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
+        """Noise moved toward training samples that are rare but matter, and its weight; None if there are none."""
+        return None
+
+
+class Equivariant(DataPosterior):
+    """Its parameters are locations and scales, with a prior that is flat in them and their logs, so it rescales."""
+
+    @abc.abstractmethod
+    def at(self, loc: Array, log_scale: Array) -> Theta:
+        """The nearest admissible parameters: the inverse of `coordinates`, where it has one."""
+
+    def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
+        return self.at(constraint.start_location(loc, self.size), log_scale)
+
+
+class Chart(NamedTuple):
+    """The shape of a null model's integral prior, as far as it is known before simulating."""
+
+    degrees: int  # of freedom for the scale, in a training sample
+    rarity: float  # about the rate at which the density of log scale falls below its bulk
+    bounded: bool  # the scale has an upper limit
+    located: bool  # the location is free, and normal given the training sample's mean
+
+    @property
+    def upper_rate(self) -> float:
+        """The rate at which it falls above."""
+        return self.rarity if self.bounded else self.degrees
+
+
+class Charted(Equivariant):
+    """A model with a free scale and at most one free location, whose integral prior can be held in a table."""
+
+    @property
+    @abc.abstractmethod
+    def chart(self) -> Chart: ...
+
+    @property
+    def tabulates(self) -> bool:
+        """False for the members of a class that have more parameters than a table holds."""
+        return True
+
+    def integrates_transfer(self, alternative: VectorisedModel, constraint: Constraint) -> bool:
+        """Whether `transfer_density` serves. The models and the set may be batches."""
+        return False
+
+    def transfer_density(self, constraint: Constraint, nodes: Array, typical: Array, depth: Array, u: Array) -> Array:
+        """The density of a transition from each log scale in `nodes` to each, summed over the points of `u`.
+
+        `u` has shape (2, points). The moves that matter are from `typical` down to `depth` below it.
+        """
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def bulk(self) -> Array:
+        """The log scale near which the prior has most of its mass, in the frame of the box."""
+
+    @abc.abstractmethod
+    def scale_statistic(self, x: Array, u: Array) -> Array:
+        """Given x, the scale coordinate is this plus independent noise. `u` is the noise of `posterior`."""
+
+    @abc.abstractmethod
+    def scale_kernel(self, offset: Array) -> Array:
+        """The density of that independent noise."""
+
+    @abc.abstractmethod
+    def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
+        """The value of `Fit.scale`."""
+
+    @property
+    def fixed_location(self) -> Array:
+        """For a chart without a free location."""
+        return self.loc  # type: ignore[attr-defined]
+
+    def pinned(self, u: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> tuple[Array, Array]:
+        """The noise of a sample from `source`, with a derivative that has a variance here, and its log weight."""
+        return u, 0.0
+
+    def log_stretch(self, theta: Theta) -> Array:
+        """log d(scale coordinate) / d(log scale)."""
+        return jnp.zeros_like(theta.scale)
+
+
+class NormalSamples(DefaultMarginal):
+    """A model whose training sample is independent normal values with one variance."""
+
+    @property
+    def gap_is_sufficient(self) -> bool:
+        """Whether mᴺ(x) is 1 / (2 |gap|), for the gap between two values with one mean."""
+        return False
+
+    def log_reciprocal_marginal(self, u: Array, law: Law, constraint: Constraint, design: Array) -> Array:
+        """The log of an unbiased estimate of ∫ law(x) / mᴺ(x) dx over the set, for a law with this model's pattern."""
+        x, log_weight = constraint.weighted_draw(law, u)
+        return log_weight - self.log_marginal(x, design)

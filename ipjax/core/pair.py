@@ -1,0 +1,58 @@
+"""Two models, as the chain sees them."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from ipjax.core.capabilities import Chart, Charted
+from ipjax.core.constraint import Frame, SampleKind
+from ipjax.core.vectorised import VectorisedModel
+from ipjax.numerics.modules import Module, field, replace
+
+_M = TypeVar("_M")
+
+
+class Pair(Module):
+    """Two models and the design of their training sample: all that the chain sees."""
+
+    null: VectorisedModel
+    alternative: VectorisedModel
+    random_design: bool = field(static=True, default=False)
+    relayed: bool = field(static=True, default=False)  # the bridge goes in several legs
+    standardised: bool = field(static=True, default=True)  # False for models that know only the user's units
+
+    def in_frame(self, frame: Frame) -> "Pair":
+        return replace(self, null=self.null.in_frame(frame), alternative=self.alternative.in_frame(frame))
+
+    def as_of_now(self, observations: int | None) -> "Pair":
+        null, alternative = (model.as_of_now(observations) for model in (self.null, self.alternative))
+        return replace(self, null=null, alternative=alternative)
+
+    @property
+    def sampler_error(self) -> float:
+        return math.hypot(self.null.sampler_error, self.alternative.sampler_error)
+
+    def sample_kind(self, centered: bool) -> SampleKind:
+        normal = self.null.has_normal_law and self.alternative.has_normal_law
+        return SampleKind(self.null.size, normal, centered and self.chart is not None and not self.chart.located)
+
+    def both_have(self, capability: type) -> bool:
+        return isinstance(self.null, capability) and isinstance(self.alternative, capability)
+
+    def having(self, capability: Callable[..., _M]) -> tuple[_M, _M]:
+        """The null and the alternative, for an estimator that was chosen because both have this capability."""
+        return cast(_M, self.null), cast(_M, self.alternative)
+
+    @property
+    def chart(self) -> Chart | None:
+        return self.null.chart if isinstance(self.null, Charted) and self.null.tabulates else None
+
+    @property
+    def charted(self) -> Charted:
+        """The null, where `chart` is not None."""
+        assert isinstance(self.null, Charted)
+        return self.null
+
+    @property
+    def data_noise(self) -> int:
+        return max(self.null.data_noise, self.alternative.data_noise)
