@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import jax
-from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling, selection, sets
+from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling, selection, sets, traced
 from benchmarks.rows import HEADER
 from benchmarks.timing import Effort
 
@@ -25,6 +25,9 @@ SECTIONS = {
     "sweeps": batches.sweeps,
     "sets": sets.sets,
     "batches": batches.batches,
+    "largest-batch": traced.largest_batch,
+    "traced": traced.traced,
+    "first-traced": traced.first_traced_calls,
     "everyday": everyday.everyday,
     "regressions": linear.regressions,
     "selection": selection.selection,

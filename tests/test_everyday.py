@@ -133,7 +133,7 @@ def test_effect_agrees_with_the_brute_force_chain(name, test):
         (lambda: ipjax.anova("y", by=["g", "h"], data={"y": X, "g": X, "h": X}), "ipjax.lm.*ipjax.select"),
         (lambda: ipjax.anova(X, by=[X > 1, X > 0]), "ipjax.lm"),
         (lambda: ipjax.anova(X, by=pd.DataFrame({"g": X, "h": X})), "ipjax.lm"),
-        (lambda: ipjax.ttest(X, mu=(-10, 10)), "not an interval"),
+        (lambda: ipjax.ttest(X, mu=(-10, 10)), "looks like an interval"),
         (lambda: ipjax.ttest(pd.Series(pd.to_datetime(["2020-01-01", "2020-01-05"]))), "dates"),
         (lambda: ipjax.ttest([1, 2, math.inf], [0, 3, math.inf], paired=True), "infinite"),
         (lambda: ipjax.ttest([1, "two", 3]), "two"),

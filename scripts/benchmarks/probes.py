@@ -20,6 +20,19 @@ def first_call(**keywords: int) -> Timing:
     return Timing(time.perf_counter() - started, bool(result.reliable and np.isfinite(result.deviations).all()))
 
 
+def first_traced_call(changing: str) -> Timing:
+    """The data are traced, and so is what the gradient is taken in."""
+
+    def value(data: jax.Array, null: jax.Array, b: jax.Array) -> jax.Array:
+        problem = ipjax.problems.normal_mean(null if changing == "null" else 0.0)
+        return ipjax.bayes_factor(problem, data, ipjax.Box(b) if changing == "b" else None).log_bf10
+
+    function = value if changing == "value" else jax.grad(value, ("data", "null", "b").index(changing))
+    started = time.perf_counter()
+    found = np.asarray(jax.jit(function)(SAMPLE, 0.0, 5.0))
+    return Timing(time.perf_counter() - started, bool(np.isfinite(found).all()))
+
+
 def plain_compilation() -> Timing:
     """The first run, less a second one that compiles nothing."""
     seconds = []
@@ -43,5 +56,5 @@ def data_sets(count: int, se: float, repeats: int) -> Timing:
 
 if __name__ == "__main__":
     jax.devices()  # starting the backend is no part of any probe
-    probes = {probe.__name__: probe for probe in (first_call, plain_compilation, chain, data_sets)}
+    probes = {probe.__name__: probe for probe in (first_call, first_traced_call, plain_compilation, chain, data_sets)}
     print(json.dumps(probes[sys.argv[1]](*json.loads(sys.argv[2]))))

@@ -47,21 +47,21 @@ def launch(*command: object, cache: str | None = None) -> Child:
     return Child(*json.loads(done.stdout))
 
 
-def probe(name: str, *arguments: float, cache: str | None = None) -> Child:
+def probe(name: str, *arguments: float | str, cache: str | None = None) -> Child:
     return launch(sys.executable, "-m", "benchmarks.probes", name, json.dumps(arguments), cache=cache)
 
 
-def _cold(name: str, effort: Effort) -> Timing:
+def cold(name: str, effort: Effort, *arguments: str) -> Timing:
     seconds = []
     for _ in range(effort.repeats(3)):
         with tempfile.TemporaryDirectory() as empty:
-            seconds.append(probe(name, cache=empty).timing.seconds)
+            seconds.append(probe(name, *arguments, cache=empty).timing.seconds)
     return Timing(statistics.median(seconds))
 
 
 def startup(effort: Effort) -> Iterator[Row]:
-    baseline = _cold("plain_compilation", effort).seconds
-    yield cost("The first call in a new process", _cold("first_call", effort), "compiling plain JAX", baseline, 3)
+    baseline = cold("plain_compilation", effort).seconds
+    yield cost("The first call in a new process", cold("first_call", effort), "compiling plain JAX", baseline, 3)
 
     work, program = "`ipjax ttest data/darwin.csv`", shutil.which("ipjax", path=Path(sys.executable).parent)
     if program is None:
@@ -69,13 +69,13 @@ def startup(effort: Effort) -> Iterator[Row]:
         return
     commands = (program, "ttest", SCRIPTS.parent / "data" / "darwin.csv"), (sys.executable, "-c", "import jax, pandas")
     with tempfile.TemporaryDirectory() as cache:
-        cold = launch(*commands[0], cache=cache)
+        first = launch(*commands[0], cache=cache)
         # In turns, so that a change in the machine's load falls on both.
         turns = [[launch(*command, cache=cache) for command in commands] for _ in range(effort.repeats(5))]
     warm, imports = (statistics.median(child.seconds for child in each) for each in zip(*turns, strict=True))
-    yield cost(f"{work}, cold", Timing(cold.seconds), "`import jax, pandas`", imports, None)
+    yield cost(f"{work}, cold", Timing(first.seconds), "`import jax, pandas`", imports, None)
     yield cost(f"{work}, warm cache", Timing(warm), "`import jax, pandas`", imports, 2)
-    yield memory(f"{work}, cold", cold.gigabytes)
+    yield memory(f"{work}, cold", first.gigabytes)
     yield memory(f"{work}, warm cache", turns[0][0].gigabytes)
 
 

@@ -44,10 +44,15 @@ def median_time(call: Callable[[Any], Any], inputs: Iterable[Any], largest_se: f
         seconds.append(time.perf_counter() - started)
         if isinstance(result, ipjax.Result):
             sound &= bool(np.all(result.reliable & (result.se <= largest_se)))
+        del result  # or two would be held at once
     return Timing(statistics.median(seconds[1:]), sound)
 
 
-def from_scratch(function: Callable[..., ipjax.Result], *arguments: Any, repeats: int, **keywords: Any) -> Timing:
+def fresh_keys(count: int) -> list[int]:
     """No key is used twice in a process, because ipjax would reuse the prior that it simulated for that key."""
-    keys = itertools.islice(_KEYS, repeats + 1)
+    return list(itertools.islice(_KEYS, count))
+
+
+def from_scratch(function: Callable[..., ipjax.Result], *arguments: Any, repeats: int, **keywords: Any) -> Timing:
+    keys = fresh_keys(repeats + 1)
     return median_time(lambda key: function(*arguments, key=key, **keywords), keys, keywords.get("target_se", np.inf))
