@@ -12,6 +12,7 @@ import numpy as np
 from jax.scipy.special import ndtri
 
 from ipjax.numerics import noise, special, splines, truncated
+from ipjax.numerics.lanes import larger
 from ipjax.numerics.tracing import Array, as_finite, precisely
 from ipjax.numerics.truncated import Truncation
 
@@ -103,7 +104,7 @@ class Cauchy(Family):
     tail_index = 1.0
 
     def log_density(self, z: Array) -> Array:
-        return -jnp.log(math.pi * (1 + jnp.minimum(z * z, jnp.finfo(z.dtype).max / 4)))
+        return -jnp.log(math.pi * (1 - larger(-z * z, -jnp.finfo(z.dtype).max / 4)))
 
     def log_odds(self, z: Array) -> Array:
         return jnp.log(jnp.arctan2(1, -z) / jnp.arctan2(1, z))

@@ -14,7 +14,7 @@ from scipy import integrate, special, stats
 import ipjax
 from ipjax import Ball, Box, Region, families, problems
 from ipjax.core.constraint import Law
-from tests.support import DARWIN, assert_agree, assert_within
+from tests.support import CASES, DARWIN, assert_agree, assert_within
 
 slow = pytest.mark.slow
 MEAN = problems.normal_mean(0.0)
@@ -194,6 +194,14 @@ def test_darwin_in_a_diamond():
     found = ipjax.sensitivity.derivative(MEAN, DARWIN, diamond(200.0))
     assert_within(found.log_bf10, 0.1738, np.hypot(found.se, 0.001))
     assert_within(found.dlog_bf10_dlog_b, 0.1019, np.hypot(found.derivative_se, 0.003))
+
+
+@slow
+def test_the_cauchy_derivative_by_rejection():
+    case, whole = CASES["darwin, Cauchy, b=100"], Region(lambda z: (abs(z) <= 1).all(), 100.0)
+    found = ipjax.sensitivity.derivative(problems.cauchy_location(0.0), DARWIN, whole, target_se=0.01)
+    error = np.hypot(found.derivative_se, case["derivative_error"])
+    assert_within(found.dlog_bf10_dlog_b, case["dlog_bf10_dlog_b"], error)
 
 
 @slow

@@ -14,7 +14,7 @@ import numpy as np
 from ipjax.constraints.outline import Predicate, holds, probe
 from ipjax.core.constraint import Law
 from ipjax.numerics import inversion, splines
-from ipjax.numerics.lanes import once
+from ipjax.numerics.lanes import larger, once
 from ipjax.numerics.tracing import Array, precisely
 
 _CHORDS = 2049  # straight lines between them miss 1e-5 of a disc
@@ -36,7 +36,7 @@ class Chords(NamedTuple):
             once(splines.lookup(end, index) * (1 - share) + splines.lookup(end, index + 1) * share)
             for end in self.ends.astype(z.dtype)
         )
-        return low, jnp.maximum(high, low + 1e-6)
+        return low, larger(high, low + 1e-6)
 
     def weighted_draw(self, law: Law, u: Array) -> tuple[Array, Array]:
         """For a law in the shape's own frame. The weight's mean is the mass."""

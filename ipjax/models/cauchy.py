@@ -17,7 +17,7 @@ from ipjax.core.vectorised import VectorisedModel
 from ipjax.models.location_scale import LocationScaleModel, apart
 from ipjax.numerics import special
 from ipjax.numerics.derivatives import with_slope_of
-from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.lanes import larger, once, row_sum
 from ipjax.numerics.tracing import Array, namespace
 
 
@@ -43,7 +43,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
     def log_marginal(self, x: Array, design: Array) -> Array:
         first, second = self._log_distances(x)
         gap = 2 * jnp.abs(first - second) + 1e-12
-        return jnp.log(gap / -jnp.expm1(-gap)) - 2 * jnp.maximum(first, second) - math.log(2 * math.pi**2)
+        return jnp.log(gap / -jnp.expm1(-gap)) - 2 * larger(first, second) - math.log(2 * math.pi**2)
 
     @property
     def chart(self) -> Chart:

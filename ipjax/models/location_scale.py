@@ -14,7 +14,7 @@ from ipjax.families import Family
 from ipjax.models.numerical_posterior import NumericalPosterior
 from ipjax.numerics import special
 from ipjax.numerics.fingerprints import retraced
-from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.lanes import larger, once, row_sum
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, is_traced, namespace
 
@@ -23,7 +23,7 @@ def apart(first: Array, second: Array) -> Array:
     """Values that round to the same number would give a σ that absorbs the chain, and overflows its derivative."""
     limits = jnp.finfo(first.dtype)
     rounding = jax.lax.stop_gradient(limits.eps / 4 * jnp.abs(first)) + limits.tiny**0.4
-    return jnp.maximum(jnp.abs(first - second), rounding)
+    return larger(jnp.abs(first - second), rounding)
 
 
 def _padded(values: Array) -> Sample:

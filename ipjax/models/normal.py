@@ -17,7 +17,7 @@ from ipjax.families import Normal
 from ipjax.models import normal_transfer
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.numerics import noise
-from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.lanes import larger, once, row_sum
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.special import LOG_SQRT_2PI
 from ipjax.numerics.tracing import Array, namespace
@@ -33,7 +33,7 @@ class LeastSquares(NamedTuple):
 def above_rounding(total: Array, x: Array) -> Array:
     """Half a sum of squares, kept above the rounding of x: a smaller σ would draw equal values for ever after."""
     limits = jnp.finfo(x.dtype)
-    return once(jnp.maximum(total, jax.lax.stop_gradient(limits.eps * x[0]) ** 2 + limits.tiny**0.6))
+    return once(larger(total, jax.lax.stop_gradient(limits.eps * x[0]) ** 2 + limits.tiny**0.6))
 
 
 class NormalModel(Charted, NormalSamples):

@@ -14,6 +14,15 @@ def once(value: Array) -> Array:
     return value / jnp.where(jnp.isnan(value), 2, 1).astype(value.dtype)  # a plain 1 would be simplified away
 
 
+def larger(first: Array, second: Array) -> Array:
+    """`jnp.maximum`, for values that are differentiated.
+
+    That function's derivative asks which argument equals the result. XLA may compute an argument twice and round it
+    differently, and then neither does, and the derivative is silently zero.
+    """
+    return jnp.where(first < second, second, first)
+
+
 def row_sum(rows: Array) -> Array:
     """The sum over the first axis. Written out, a short sum fuses with its neighbours, which a reduction does not."""
     if rows.shape[0] > 6:

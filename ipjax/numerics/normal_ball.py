@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.numerics import noise
-from ipjax.numerics.lanes import once, row_sum
+from ipjax.numerics.lanes import larger, once, row_sum
 from ipjax.numerics.roots import increasing_root
 from ipjax.numerics.special import LOG_SQRT_2PI, log_scaled_normal_tail
 from ipjax.numerics.tracing import Array
@@ -66,7 +66,7 @@ def _log_chord_mass(distance: Array, scale: Array, sine: Array, cosine: Array) -
     first, last = gap + shift, middle + half
     log_first = once(log_scaled_normal_tail(first))
     fall = log_first - log_scaled_normal_tail(last) + jnp.where(first > 0, 2 * middle * half, last * last / 2)
-    wide = log_first - exponent(shift) + jnp.log(1 - jnp.exp(-jnp.where(narrow, 1, jnp.minimum(fall, 50))))
+    wide = log_first - exponent(shift) + jnp.log(1 - jnp.exp(-jnp.where(narrow, 1, -larger(-fall, -50))))
 
     square, tilt = (jnp.where(narrow, value, 0) ** 2 for value in (half, half * middle))
     series = (tilt - square) / 6 - (tilt * tilt + 4 * tilt * square - 2 * square * square) / 180
@@ -147,7 +147,7 @@ def normal_in_ball(loc: Array, scale: Array, size: int) -> Truncation:
         terms = jnp.matmul(to_terms, masses / total, precision="highest")
         angle = once(low + (high - low) * (2 / math.pi) * _phase_quantile(terms, share, odd))
         offset, half_chord = _sine_and_cosine(angle)
-        half_chord = once(jnp.maximum(half_chord, eps))
+        half_chord = once(larger(half_chord, eps))
         t = once(truncated_normal(along, scale, -half_chord, half_chord).draw(u[0]))
         return (t * axis + once(offset) * across) * (1 - 4 * eps)  # so that rounding stays inside
 

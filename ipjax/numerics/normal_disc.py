@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.numerics.lanes import once
+from ipjax.numerics.lanes import larger, once
 from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import truncated_normal
 
@@ -19,7 +19,7 @@ _NODES, _REACH = 9, 4.8  # the reach is in sd; together they keep the errors nea
 
 def _moment_across(distance: Array, sd: Array) -> Array:
     """Over a chord, |s| integrates to a multiple of 1 - exp(-(1 - t²) / 2 sd²), which cancels the t² in t's density."""
-    inverse, rate = 0.5**0.5 / sd, jnp.maximum(2 * distance / (sd * sd), 1e-10)
+    inverse, rate = 0.5**0.5 / sd, larger(2 * distance / (sd * sd), 1e-10)
     inside = (jax.lax.erf((1 - distance) * inverse) + jax.lax.erf((1 + distance) * inverse)) / 2
     lost = jnp.exp(-(((1 - distance) * inverse) ** 2)) * -jnp.expm1(-rate) / rate
     return once(sd * math.sqrt(2 / math.pi) * inside - 2 / math.pi * lost)
@@ -27,8 +27,8 @@ def _moment_across(distance: Array, sd: Array) -> Array:
 
 def moments(mean: Array, sd: Array, origin: Array) -> tuple[Array, Array, Array]:
     """Of 1, |s| and (t - origin)² + s². `mean` is measured from `origin`."""
-    reach = jnp.minimum(_REACH * sd, 1)
-    top, inverse = once(reach / (1 + jnp.sqrt(jnp.maximum(1 - reach * reach, 1e-12)))), once(0.5**0.5 / sd)
+    reach = -larger(-_REACH * sd, -1)
+    top, inverse = once(reach / (1 + jnp.sqrt(larger(1 - reach * reach, 1e-12)))), once(0.5**0.5 / sd)
     mass = squares = 0
     for node, weight in np.transpose(np.polynomial.legendre.leggauss(_NODES)).tolist():
         tau = top * ((node + 1) / 2)
@@ -50,5 +50,5 @@ def log_moment_across(mean: Array, sd: Array, u: Array) -> Array:
     # t is measured from the nearer edge, where a far law's draws keep their digits.
     draw, log_mass = truncated_normal(jnp.abs(mean) - 1, sd, -2, 0)
     t = once(draw(u))
-    exponent = jnp.clip(-t * (2 + t) / sd / sd / 2, 1e-30, 40)  # half the square of the half chord, in sd
+    exponent = -larger(-larger(-t * (2 + t) / sd / sd / 2, 1e-30), -40)  # (half chord / sd)² / 2
     return log_mass + jnp.log(-jnp.expm1(-exponent) * sd * math.sqrt(2 / math.pi))
