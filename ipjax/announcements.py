@@ -28,7 +28,7 @@ def warn_outside(spread: Spread, constraint: Constraint) -> None:
     if constraint.bounded:
         try:
             reach = constraint.reach(spread)
-            outside = reach > constraint.b * (1 + 1e-12)
+            outside = np.isfinite(reach) & (reach > constraint.b * (1 + 1e-12))
         except ValueError:  # the shapes do not broadcast, which standardisation reports by name
             return
         if outside.any():

@@ -19,6 +19,7 @@ from ipjax.core.values import Theta
 from ipjax.data import batch_shape
 from ipjax.estimators.row import Kernel
 from ipjax.numerics import noise
+from ipjax.numerics.devices import with_automatic_sharding
 from ipjax.numerics.packing import as_rows
 from ipjax.numerics.tracing import Array, PyTree, is_traced, standard_settings
 from ipjax.options import key_data
@@ -62,9 +63,13 @@ def _for_each_chain(function: Callable, key: Any, state: State | None, problem: 
     shape = batch_shape(key=words.shape[:-1], state=own, problem=problem.shape, constraint=constraint.shape)
     if not shape:
         return function(words, state, *fixed)
-    state = jax.tree.map(lambda leaf: as_rows(leaf, shape, leaf.ndim - len(own)), state)
-    found = jax.vmap(function)(as_rows(words, shape, 1), state, *as_rows(fixed, shape))
-    return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[1:]), found)
+
+    def mapped(words: Array, state: State | None, fixed: tuple[Kernel, Frame]) -> PyTree:
+        state = jax.tree.map(lambda leaf: as_rows(leaf, shape, leaf.ndim - len(own)), state)
+        found = jax.vmap(function)(as_rows(words, shape, 1), state, *as_rows(fixed, shape))
+        return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[1:]), found)
+
+    return with_automatic_sharding(mapped)(words, state, fixed)
 
 
 def _uniforms(words: Array, count: int) -> Array:

@@ -22,6 +22,7 @@ from ipjax.estimators.diagnostics import Estimate, Outcome
 from ipjax.estimators.goal import SLOPE_FACTOR, Goal
 from ipjax.estimators.row import Direction
 from ipjax.numerics.derivatives import forward_mode
+from ipjax.numerics.devices import with_automatic_sharding
 from ipjax.numerics.tracing import Array, PyTree, concretely, is_traced, namespace, standard_settings, x64_enabled
 from ipjax.options import Options, key_data
 from ipjax.progress import Progress
@@ -245,6 +246,6 @@ def _traced(task: Task) -> Outcome:
         in_center = any(one is constraint.center for one in changing)
         task.check_derivative(order + (request.direction is not None), in_center, only_in_b and rescales)
 
-    (value, slope), outcome = forward_mode(estimate, task.inputs, task.inputs.event_ranks(), check)
+    (value, slope), outcome = forward_mode(with_automatic_sharding(estimate), task.inputs, task.inputs.event_ranks(), check)
     log_ratio = outcome.log_ratio._replace(value=value)
     return outcome._replace(log_ratio=log_ratio, slope=outcome.slope and outcome.slope._replace(value=slope))

@@ -47,14 +47,17 @@ def test_a_traced_call_takes_the_route_of_an_untraced_one():
 
 
 @slow
-@pytest.mark.parametrize(("box", "spread"), [(None, 0.0), (Box(6.0), 0.0), (Box(6.0), 7.0)])
+@pytest.mark.parametrize(("box", "spread"), [(Box(6.0), 0.0), (Box(6.0), 2.0), (Box(6.0), 8.5)])
 def test_the_callers_vmap_over_many_data_sets_agrees_with_untraced_calls(box, spread):
-    """With a wide spread of scales the interpolation is abandoned, and with a very wide one the solved table too."""
+    """Small effects are interpolated. Scales far below the box's are beyond the solved table."""
     samples = SAMPLES * np.exp(-spread * np.linspace(0, 1, len(SAMPLES)))[:, None]
+    samples[::2] *= 0.1 if spread else 1
+    samples[::2] += 0.5 * bool(spread)
     samples[7, 3] = np.nan
     traced = jax.jit(jax.vmap(lambda y: ipjax.bayes_factor(MEAN, y, box, target_se=0.002)))(samples)
     assert np.flatnonzero(~traced.reliable).tolist() == [7] and "missing" in traced[7].complaints()[0]
     assert (np.ptp(np.delete(traced.diagnostics.ess, 7)) == 0) == (not spread)
+    assert traced.effort.solved[0] == (spread < 8)
     assert_agree(traced[::57], ipjax.bayes_factor(MEAN, samples[::57], box, key=1))
 
 
@@ -115,7 +118,8 @@ def test_a_faulty_row_spoils_only_itself():
     rows = np.stack([DARWIN, np.ones(15), np.where(DARWIN > 70, np.nan, DARWIN), DARWIN * 1e-40, DARWIN + np.inf])
     with pytest.warns(ipjax.UnreliableWarning, match="4 of 5") as caught:
         result = ipjax.bayes_factor(MEAN, rows, Box(200.0))
-    assert len(caught) == 1 and np.isnan(result.log_bf10[1:]).all() and np.isnan(result.se[1:]).all()
+    assert [one.category for one in caught] == [ipjax.UnreliableWarning]
+    assert np.isnan(result.log_bf10[1:]).all() and np.isnan(result.se[1:]).all()
     for row, cause in zip(result[1:], ["constant", "missing", "too wide", "infinite"], strict=True):
         assert cause in row.complaints()[0] and cause in repr(row)
     assert result[0].log_bf10 == ipjax.bayes_factor(MEAN, DARWIN, Box(200.0)).log_bf10
@@ -269,7 +273,7 @@ def test_default_work_stops_at_its_cap_but_a_target_is_pursued(monkeypatch):
     monkeypatch.setattr(adaptive.Group, "evaluate", lambda *given: rounds.append(1) or evaluate(*given))
     monkeypatch.setattr(budget, "_CAP_SECONDS_A_ROW", 0)
     monkeypatch.setattr(budget, "_CAP_SECONDS", 0)
-    hard = MEAN, Summary(10, 0.4, 1.0), Box(3000.0)
+    hard = MEAN, Summary(3, 100.0, 1.0), Box(150.0, 100.0)
     assert ipjax.bayes_factor(*hard).se > 0.002 and len(rounds) == 1
     assert ipjax.bayes_factor(*hard, target_se=0.002).se <= 0.002
 
@@ -295,6 +299,7 @@ for kind in AxisType.Auto, AxisType.Explicit:
         rows, keys = jax.device_put((np.stack([y, y]), jax.random.split(jax.random.key(0))), PartitionSpec("rows"))
         print(value(y), *np.asarray(jax.jit(jax.vmap(value))(rows)), *np.asarray(jax.jit(value)(rows)))
         assert np.isfinite(np.asarray(jax.jit(jax.vmap(step))(keys))).all()
+        assert jax.eval_shape(jax.vmap(jax.grad(lambda b: value(y, b))), rows[:, 0]).shape == (2,)
 """.replace("DARWIN", str(DARWIN.tolist()))
 
 

@@ -18,6 +18,9 @@ from ipjax.numerics.tracing import Array, namespace
 from ipjax.numerics.truncated import truncated_normal
 
 
+_LEAST_RATIO = 1e-17  # float32 holds its square, which a second derivative of its log divides by
+
+
 class Grid(Module):
     """Nodes in log scale, in the frame of the box: dense at the bulk of the prior, and sparse far from it."""
 
@@ -112,7 +115,7 @@ class Table(Module):
                 return splines.combine(lambda j: splines.lookup(flat, index * columns + j), across, grid.location_knots)
 
         ratio = once(splines.combine(row, position, grid.knots))
-        return log_density + jnp.log(jnp.maximum(ratio, 1e-20)) + null.log_stretch(theta)
+        return log_density + jnp.log(jnp.maximum(ratio, _LEAST_RATIO)) + null.log_stretch(theta)
 
     def covers(self, log_scale: Array) -> Array:
         """Whether the chain has resolved the prior around this log scale."""

@@ -84,7 +84,9 @@ def concretely() -> Iterator[None]:
     refuse_forked_process()
     with jax.core.eval_context(), standard_settings(), contextlib.ExitStack() as stack:
         if not jax.sharding.get_abstract_mesh().empty:
-            stack.enter_context(jax.set_mesh(None))
+            stack.enter_context(jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())))
+            with contextlib.suppress(ValueError):  # under vmap it cannot be unset, and then does not apply
+                stack.enter_context(jax.set_mesh(None))
         yield
 
 

@@ -30,8 +30,8 @@ def inside(x: Array, low: Array, high: Array) -> Array:
 
 def truncated_normal(loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
     single = jnp.result_type(loc, scale, low, high) == jnp.float32
-    # A quotient's derivative squares the divisor, so tail probabilities are lifted away from underflow.
-    far_from, narrow_below, lift = (8.0, 0.1, 1.0) if single else (30.0, 1e-3, 1e60)
+    # A quotient's derivatives take powers of the divisor, so tail probabilities are lifted away from underflow.
+    far_from, narrow_below, lift = (8.0, 0.1, 2.0**26) if single else (30.0, 1e-3, 1e60)
     # Reflect, so that the interval is [start, start + width] with its middle at or above the mean.
     reflected = loc - low > high - loc
     edge, sign = jnp.where(reflected, high, low), jnp.where(reflected, -1, 1).astype(jnp.result_type(loc, scale))
