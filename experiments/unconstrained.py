@@ -25,7 +25,7 @@ def run() -> Output:
             sigma = ipjax.integral_priors(problem, constraint, **work).trace(STEPS, 8).null["sigma"]
             results = [ipjax.bayes_factor(problem, DATA, constraint, key=key, **work) for key in range(KEYS)]
         prob_null = [result.prob_null() for result in results]
-        settled = [result.remedy is None and result.diagnostics.settled for result in results]
+        settled = [result.why_not_recurrent is None and result.diagnostics.settled for result in results]
         parts.append(tidy(constraint=name, key=range(KEYS), prob_null=prob_null, settled=settled))
         left.plot(np.log10(sigma).T, colour, linewidth=0.7)
         right.plot(prob_null, colour + "o", label=name)

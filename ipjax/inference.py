@@ -74,10 +74,10 @@ class Task(NamedTuple):
         )
 
     @property
-    def remedy(self) -> str | None:
+    def why_not_recurrent(self) -> str | None:
         if isinstance(self.estimator, choice.Exact | choice.Solved):
             return None
-        return self.inputs.problem.remedy(self.inputs.constraint)
+        return self.inputs.problem.why_not_recurrent(self.inputs.constraint)
 
     def check_derivative(self, order: int, in_center: bool, only_data_move: bool = False) -> None:
         """Refuse a derivative that would be wrong. `only_data_move` says that it is in b, and rescaling applies."""
@@ -110,7 +110,7 @@ class Task(NamedTuple):
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
             allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
             run = adaptive.Run(
-                self.refined(job)[0], goal, request.direction, not self.remedy, store, progress, allowance
+                self.refined(job)[0], goal, request.direction, not self.why_not_recurrent, store, progress, allowance
             )
             if request.options.checkpoint is not None:
                 subject = digest(stored_signature(rows.layout), rows.matrix, rows.kernels, rows.arrays)
@@ -175,11 +175,11 @@ def solve(request: Request) -> tuple[Result, Estimate | None]:
         slope = outcome.slope and outcome.slope._replace(value=task.faults.voided(outcome.slope.value, fault))
         xp = namespace(log_bf10)
         reliable = xp.isfinite(log_bf10) & (se <= quality.LARGEST_SE) & checks.settled & checks.well_weighted
-        reliable, n = reliable & (task.remedy is None), xp.broadcast_to(task.observed.spread.n, shape)[()]
+        reliable, n = reliable & (task.why_not_recurrent is None), xp.broadcast_to(task.observed.spread.n, shape)[()]
     if task.goal.insist and not in_trace:
         warn_short(reliable & (se > task.goal.se), se, task.goal.se)
     numbers = log_bf10, se, reliable, fault, checks, outcome.effort, outcome.log_ratio.deviations, n
-    words = task.estimator.name, request.problem.describe(), task.remedy, task.faults.messages
+    words = task.estimator.name, request.problem.describe(), task.why_not_recurrent, task.faults.messages
     return Result(*numbers, task.inputs.constraint, task.inputs.keys, *words), slope
 
 
@@ -246,6 +246,8 @@ def _traced(task: Task) -> Outcome:
         in_center = any(one is constraint.center for one in changing)
         task.check_derivative(order + (request.direction is not None), in_center, only_in_b and rescales)
 
-    (value, slope), outcome = forward_mode(with_automatic_sharding(estimate), task.inputs, task.inputs.event_ranks(), check)
+    (value, slope), outcome = forward_mode(
+        with_automatic_sharding(estimate), task.inputs, task.inputs.event_ranks(), check
+    )
     log_ratio = outcome.log_ratio._replace(value=value)
     return outcome._replace(log_ratio=log_ratio, slope=outcome.slope and outcome.slope._replace(value=slope))

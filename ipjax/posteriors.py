@@ -77,8 +77,10 @@ def posterior(problem: Problem, data: Any, constraint: Constraint | None = None,
         raise ValueError("posterior draws are not available under jit, vmap or grad")
     if not problem.pair.both_have(DataPosterior):
         raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
-    if task.remedy is not None:
-        raise ValueError(f"the chain has no stationary law in this set, so there is no posterior; {task.remedy}")
+    if task.why_not_recurrent is not None:
+        raise ValueError(
+            f"the chain has no stationary law in this set, so there is no posterior; {task.why_not_recurrent}"
+        )
     if isinstance(problem, SolvedProblem):
         named, log_weights = problem.solved_posterior(task.observed, task.inputs.constraint, task.inputs.keys)
         return _weighted(named, log_weights)

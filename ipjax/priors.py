@@ -79,7 +79,9 @@ class IntegralPriors:
         rows = Rows(nothing, np.zeros((1, 0)), layout, kernels, keys, np.zeros(1), DataArrays(), first)
         with contextlib.closing(Progress(self._options.progress)) as progress, concretely():
             allowance = budget.Allowance(goal, self._count)
-            run = adaptive.Run(self._estimator, goal, None, not self.remedy, self._store, progress, allowance)
+            run = adaptive.Run(
+                self._estimator, goal, None, not self.why_not_recurrent, self._store, progress, allowance
+            )
             if (folder := self._options.checkpoint) is not None and not self._store.stages:
                 subject = digest(repr(self.problem.recipe), self._kernels)
                 run.store = Checkpoints(folder, run, keys, subject, is_redescribed(self.problem, None))
@@ -89,14 +91,14 @@ class IntegralPriors:
         return settled
 
     @property
-    def remedy(self) -> str | None:
+    def why_not_recurrent(self) -> str | None:
         """The constraint that would help, if the chain cannot settle in this one."""
-        return self.problem.remedy(self.constraint)
+        return self.problem.why_not_recurrent(self.constraint)
 
     @property
     def settled(self) -> bool:
         """Whether the chains reached a stationary law, so that their draws are the priors'."""
-        return self.remedy is None and all(stage.prior.settled for *_, stage in self._settled())
+        return self.why_not_recurrent is None and all(stage.prior.settled for *_, stage in self._settled())
 
     def bayes_factor(self, data: Any, **keywords: Any) -> Result:
         """As `ipjax.bayes_factor`, with this constraint and simulation."""
@@ -133,7 +135,7 @@ class IntegralPriors:
     def _stationary(self, count: int) -> chain.Transition:
         count = whole_number(count, "count", 1, MOST_DRAWS // math.prod(self.shape))
         if not self.settled:
-            advice = self.remedy or "the burn-in is too short; try a narrower box, or more steps"
+            advice = self.why_not_recurrent or "the burn-in is too short; try a narrower box, or more steps"
             warn(f"the chain is not settling, so its draws are not from a prior: {advice}", quality.UnreliableWarning)
         return self._paths(-(-count // self._estimator.chains), _THINNING, settled=True)
 

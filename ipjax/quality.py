@@ -72,10 +72,10 @@ def spread_se(deviations: Array) -> Array:
     return namespace(deviations).sqrt(squares / (count * max(count - 1, 1)))
 
 
-def complaints(diagnostics: Diagnostics, se: float, remedy: str | None) -> list[str]:
-    """Why one estimate is unreliable, and what to try. `remedy` is set where the chain cannot settle."""
-    if remedy is not None:
-        return [f"the chain is not settling: it has no stationary law in this set; {remedy}"]
+def complaints(diagnostics: Diagnostics, se: float, why_not_recurrent: str | None) -> list[str]:
+    """Why one estimate is unreliable, and what to try. `why_not_recurrent` is set where the chain cannot settle."""
+    if why_not_recurrent is not None:
+        return [f"the chain is not settling: it has no stationary law in this set; {why_not_recurrent}"]
     more = "leave out chains= and steps=, raise them, or set target_se="
     found = []
     if not se < float("inf"):

@@ -42,10 +42,10 @@ class Result(Module):
     key_data: Array
     estimator: str = field(static=True)
     wording: Wording = field(static=True)
-    remedy: str | None = field(static=True)
+    why_not_recurrent: str | None = field(static=True)
     faults: tuple[str, ...] = field(static=True)
 
-    shared_fields: ClassVar[tuple[str, ...]] = "estimator", "wording", "remedy", "faults"
+    shared_fields: ClassVar[tuple[str, ...]] = "estimator", "wording", "why_not_recurrent", "faults"
 
     @property
     def key(self) -> Array:
@@ -103,7 +103,11 @@ class Result(Module):
             return [self.faults[int(self.fault) - 1]]
         if np.isnan(self.log_bf10) and self.constraint.why_undefined:
             return [self.constraint.why_undefined]
-        return [] if self.reliable else quality.complaints(self.diagnostics, self.se + 0 * self.log_bf10, self.remedy)
+        return (
+            []
+            if self.reliable
+            else quality.complaints(self.diagnostics, self.se + 0 * self.log_bf10, self.why_not_recurrent)
+        )
 
     def columns(self) -> dict[str, Array]:
         """Every number that belongs to a row."""

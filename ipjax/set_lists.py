@@ -51,7 +51,7 @@ def _stacked(results: dict[str, _R]) -> _R:
     columns = [result.constraint.columns() for result in each]
     names = dict.fromkeys(["b", "center", *(name for one in columns for name in one)])
     members = tuple(
-        Member(label, jax.tree.structure(result.constraint), tuple(own), result.estimator, result.remedy)
+        Member(label, jax.tree.structure(result.constraint), tuple(own), result.estimator, result.why_not_recurrent)
         for (label, result), own in zip(results.items(), columns, strict=True)
     )
     numbers = {name: stack(*(one.get(name, np.nan) for one in columns)) for name in names}
@@ -61,7 +61,7 @@ def _stacked(results: dict[str, _R]) -> _R:
         deviations=deviations,
         constraint=Listed(numbers, stack(*range(len(each))), members),
         estimator=", ".join(dict.fromkeys(result.estimator for result in each)),
-        remedy=None,
+        why_not_recurrent=None,
         fault=fault,
         faults=faults,
     )

@@ -93,7 +93,7 @@ def test_a_trace_shows_a_scale_pair_wandering_down_in_a_box():
     log_scale = np.log(wandering.trace(60.0, chains=256).null["scale"])
     assert log_scale.shape == (256, 60)
     assert np.median(log_scale[:, -1]) < np.median(log_scale[:, 0]) - 5
-    assert not wandering.settled and "SpreadBox" in wandering.remedy
+    assert not wandering.settled and "SpreadBox" in wandering.why_not_recurrent
 
 
 def test_draws_from_a_chain_that_cannot_settle_warn():

@@ -122,7 +122,7 @@ def test_the_common_mean_marginal_of_data_with_one_peak_or_two(n, gap, sd):
     data = model.observe(groups).data
     batch = jax.tree.map(lambda leaf: leaf[None], data)
     mean, counts = np.tan(np.linspace(-1.57, 1.57, 400_001)), data.counts[:, None]
-    squares = counts * (data.means[2:, None] ** 2 + (mean - data.means[:2, None]) ** 2)
+    squares = counts * (data.statistics[2:, None] ** 2 + (mean - data.statistics[:2, None]) ** 2)
     log_density = (special.gammaln(counts / 2) - counts / 2 * (np.log(squares / 2) - 1) - np.log(2)).sum(0)
     wanted = log_density.max() + np.log(integrate.trapezoid(np.exp(log_density - log_density.max()), mean))
     assert model.fit(batch, 1e-6).log_marginal[0] == pytest.approx(wanted, abs=1e-3)

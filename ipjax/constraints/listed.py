@@ -20,7 +20,7 @@ class Member(NamedTuple):
     structure: PyTree
     fields: tuple[str, ...]
     estimator: str
-    remedy: str | None
+    why_not_recurrent: str | None
 
 
 class Listed(Constraint):
@@ -55,7 +55,7 @@ class Listed(Constraint):
             return {}
         member, numbers = self.members[int(places[0])], self.columns()
         constraint = jax.tree.unflatten(member.structure, [numbers[name] for name in member.fields])
-        return {"constraint": constraint, "estimator": member.estimator, "remedy": member.remedy}
+        return {"constraint": constraint, "estimator": member.estimator, "why_not_recurrent": member.why_not_recurrent}
 
     def __str__(self) -> str:
         return ", ".join(dict.fromkeys(self.labels.ravel().tolist()))

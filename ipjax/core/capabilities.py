@@ -4,7 +4,7 @@
 | --- | --- |
 | `DefaultMarginal`, in both models | the Rao-Blackwellised estimator |
 | `DataPosterior`, in both | the bridge |
-| `Charted`, in the null | the two-sided estimator |
+| `TabulatedPrior`, in the null | the two-sided estimator |
 | `NormalSamples`, in both | its closed form over the training sample |
 """
 
@@ -56,7 +56,7 @@ class DataPosterior(DefaultMarginal):
         """For a model whose heavy tails carry much of a marginal, out to a distance of `reach`."""
         return Tails(u, 0.0, lambda x: 0.0)
 
-    def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
+    def importance_noise(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Noise moved toward training samples that are rare but matter, and its weight; None if there are none."""
         return None
 
@@ -72,26 +72,26 @@ class Equivariant(DataPosterior):
         return self.at(constraint.start_location(loc, self.size), log_scale)
 
 
-class Chart(NamedTuple):
+class PriorShape(NamedTuple):
     """The shape of a null model's integral prior, as far as it is known before simulating."""
 
     degrees: int  # of freedom for the scale, in a training sample
-    rarity: float  # about the rate at which the density of log scale falls below its bulk
+    lower_rate: float  # about the rate at which the density of log scale falls below its bulk
     bounded: bool  # the scale has an upper limit
     located: bool  # the location is free, and normal given the training sample's mean
 
     @property
     def upper_rate(self) -> float:
         """The rate at which it falls above."""
-        return self.rarity if self.bounded else self.degrees
+        return self.lower_rate if self.bounded else self.degrees
 
 
-class Charted(Equivariant):
+class TabulatedPrior(Equivariant):
     """A model with a free scale and at most one free location, whose integral prior can be held in a table."""
 
     @property
     @abc.abstractmethod
-    def chart(self) -> Chart: ...
+    def prior_shape(self) -> PriorShape: ...
 
     @property
     def tabulates(self) -> bool:
@@ -110,7 +110,7 @@ class Charted(Equivariant):
         raise NotImplementedError
 
     @abc.abstractmethod
-    def bulk(self) -> Array:
+    def typical_log_scale(self) -> Array:
         """The log scale near which the prior has most of its mass, in the frame of the box."""
 
     @abc.abstractmethod
@@ -127,10 +127,12 @@ class Charted(Equivariant):
 
     @property
     def fixed_location(self) -> Array:
-        """For a chart without a free location."""
+        """For a null without a free location."""
         return self.loc  # type: ignore[attr-defined]
 
-    def pinned(self, u: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> tuple[Array, Array]:
+    def reparameterised_noise(
+        self, u: Array, source: VectorisedModel, theta: Theta, constraint: Constraint
+    ) -> tuple[Array, Array]:
         """The noise of a sample from `source`, with a derivative that has a variance here, and its log weight."""
         return u, 0.0
 

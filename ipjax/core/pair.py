@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from ipjax.core.capabilities import Chart, Charted
+from ipjax.core.capabilities import PriorShape, TabulatedPrior
 from ipjax.core.constraint import Frame, SampleKind
 from ipjax.core.vectorised import VectorisedModel
 from ipjax.numerics.modules import Module, field, replace
@@ -34,7 +34,9 @@ class Pair(Module):
 
     def sample_kind(self, centered: bool) -> SampleKind:
         normal = self.null.has_normal_law and self.alternative.has_normal_law
-        return SampleKind(self.null.size, normal, centered and self.chart is not None and not self.chart.located)
+        return SampleKind(
+            self.null.size, normal, centered and self.prior_shape is not None and not self.prior_shape.located
+        )
 
     def both_have(self, capability: type) -> bool:
         return isinstance(self.null, capability) and isinstance(self.alternative, capability)
@@ -44,13 +46,13 @@ class Pair(Module):
         return cast(_M, self.null), cast(_M, self.alternative)
 
     @property
-    def chart(self) -> Chart | None:
-        return self.null.chart if isinstance(self.null, Charted) and self.null.tabulates else None
+    def prior_shape(self) -> PriorShape | None:
+        return self.null.prior_shape if isinstance(self.null, TabulatedPrior) and self.null.tabulates else None
 
     @property
-    def charted(self) -> Charted:
-        """The null, where `chart` is not None."""
-        assert isinstance(self.null, Charted)
+    def tabulated_null(self) -> TabulatedPrior:
+        """The null, where `prior_shape` is not None."""
+        assert isinstance(self.null, TabulatedPrior)
         return self.null
 
     @property

@@ -66,7 +66,7 @@ class Problem(Module):
         value = "the null value" if self.value is None or is_traced(self.value) else in_turn(self.value)
         return Wording(*(text.format(value=value) for text in self.wording))
 
-    def remedy(self, constraint: Constraint) -> str | None:
+    def why_not_recurrent(self, constraint: Constraint) -> str | None:
         """Which constraint would make the chain settle, if this one does not."""
         if self.needs == "spread" and constraint.least_spread is None:
             return "its scale wanders toward zero unless the spread has a floor: use SpreadBox(b, floor)"

@@ -53,17 +53,19 @@ def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> S
     theta1 = alternative.posterior(parts.alternative_posterior, x, design)
     x_back = alternative.restrict(constraint, theta1, design_back).draw(parts.x_back)
     following = null.posterior(
-        parts.null_posterior, null.received(x_back, alternative, theta1, constraint), design_back
+        parts.null_posterior, null.with_stable_tangent(x_back, alternative, theta1, constraint), design_back
     )
     return Step(theta0, x, design, theta1, x_back, design_back, following)
 
 
-def probe(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:
+def importance_sample(pair: Pair, constraint: Constraint, step: Step, u: Array) -> tuple[Array, Array]:
     """A weighted stand-in for x′ that reaches its rare values, where the alternative has any that matter."""
     parts, (_, alternative) = split_noise(pair, u), pair.having(DataPosterior)
-    proposal = alternative.probe(parts.alternative_posterior, parts.x_back)
+    proposal = alternative.importance_noise(parts.alternative_posterior, parts.x_back)
     if proposal is None:
-        return pair.null.received(step.x_back, pair.alternative, step.theta1, constraint), jnp.ones_like(step.x_back[0])
+        return pair.null.with_stable_tangent(step.x_back, pair.alternative, step.theta1, constraint), jnp.ones_like(
+            step.x_back[0]
+        )
     posterior_u, sample_u, weight = proposal
     theta1 = pair.alternative.posterior(posterior_u, step.x, step.design)
     return pair.alternative.restrict(constraint, theta1, step.design_back).draw(sample_u), weight

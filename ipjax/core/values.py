@@ -51,7 +51,7 @@ class Data(NamedTuple):
     """One data set in its own frame, where its spread is about 1."""
 
     counts: Array  # (groups,)
-    means: Array  # (groups,), or whichever statistics the model finds sufficient
+    statistics: Array  # whichever the model finds sufficient, such as the groups' means
     sample: Sample | None = None  # where the counts and means are not sufficient
 
 

@@ -82,7 +82,7 @@ class VectorisedModel(Module):
     def log_density(self, x: Array, theta: Theta, design: Array) -> Array:
         return self.law(theta, design).log_density(x)
 
-    def received(self, x: Array, source: "VectorisedModel", theta: Theta, constraint: Constraint) -> Array:
+    def with_stable_tangent(self, x: Array, source: "VectorisedModel", theta: Theta, constraint: Constraint) -> Array:
         """A sample that `source` drew, with the derivative that this model's posterior should see."""
         return x
 

@@ -40,8 +40,8 @@ class Solved(Estimator):
 def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> type[Estimator]:
     if name not in NAMES:
         raise ValueError(f"estimator must be one of {', '.join(NAMES)}, not {name!r}")
-    recurrent = problem.remedy(constraint) is None
-    tabulates = recurrent and problem.pair.chart is not None and constraint.has_null_mass
+    recurrent = problem.why_not_recurrent(constraint) is None
+    tabulates = recurrent and problem.pair.prior_shape is not None and constraint.has_null_mass
     served = {
         "bridge": problem.pair.both_have(DataPosterior) and constraint.has_mass,
         "rao-blackwell": problem.pair.both_have(DefaultMarginal),
@@ -88,13 +88,19 @@ def with_solved_table(estimator: Estimator, kernels: Kernel, shortfall: Array) -
 
     Where a trace hides how deep they are, the second value is the estimator for data beyond `DEEPEST`.
     """
-    chart = kernels.pair.chart
-    if not isinstance(estimator, TwoSided) or chart is None or chart.degrees != 2 or chart.located or chart.bounded:
+    prior_shape = kernels.pair.prior_shape
+    if (
+        not isinstance(estimator, TwoSided)
+        or prior_shape is None
+        or prior_shape.degrees != 2
+        or prior_shape.located
+        or prior_shape.bounded
+    ):
         return estimator, None
     if not is_traced(shortfall) and np.nanmax(shortfall) > DEEPEST:
         return estimator, None
     kind, lanes = SampledTransfer, min(estimator.lanes, 512)  # a larger lattice is slow to find
-    if kernels.pair.charted.integrates_transfer(kernels.pair.alternative, kernels.constraint):
+    if kernels.pair.tabulated_null.integrates_transfer(kernels.pair.alternative, kernels.constraint):
         kind, lanes = IntegratedTransfer, estimator.lanes // 32  # type: ignore[assignment]
     solved = kind(estimator.replicates, lanes, estimator.refinement, estimator.vectorised)
     return solved, estimator if is_traced(shortfall) else None

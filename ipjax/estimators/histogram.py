@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core import transition
-from ipjax.core.capabilities import Charted
+from ipjax.core.capabilities import TabulatedPrior
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.table import Grid, location_position
 from ipjax.numerics import splines
@@ -34,20 +34,20 @@ class Histogram(Module):
         """The first bin's centre, and the bins' spacing. A set holds the statistic below the typical one plus 1.5."""
         width, low, high = self.grid.span()
         first = width * jnp.sinh(low) - width / 2
-        last = width * jnp.sinh(high) + 1 if self.grid.chart.bounded else 1.5
-        return self.grid.bulk + first, (last - first) / (self.bins - 1)
+        last = width * jnp.sinh(high) + 1 if self.grid.prior_shape.bounded else 1.5
+        return self.grid.typical + first, (last - first) / (self.bins - 1)
 
     def add(
         self, counts: Array, kernel: Kernel, step: transition.Step, u: Array, weight: Array, page: Array = 0
     ) -> Array:
         """Where the location is free, the pages are its splines."""
         first, spacing = self._layout()
-        x, importance = transition.probe(*kernel, step, u)
-        statistic = kernel.pair.charted.scale_statistic(x, transition.split_noise(kernel.pair, u).null_posterior)
+        x, importance = transition.importance_sample(*kernel, step, u)
+        statistic = kernel.pair.tabulated_null.scale_statistic(x, transition.split_noise(kernel.pair, u).null_posterior)
         position = once(jnp.clip((statistic - first) * (1 / spacing), 0, self.bins - 1.001))
         index, share, weight = position.astype(jnp.int32), position - jnp.floor(position), weight * importance
         scales, pages = [(index, weight * (1 - share)), (index + 1, weight * share)], [(page, 1.0)]
-        if self.grid.chart.located:
+        if self.grid.prior_shape.located:
             knots = self.grid.location_knots
             column, bumps = splines.locate(once(location_position(row_sum(x) / x.shape[0], knots)), knots)
             pages = [(column + offset, bump) for offset, bump in enumerate(bumps)]
@@ -59,7 +59,7 @@ class Histogram(Module):
                 counts = at.add(amount * page_share, mode="promise_in_bounds", wrap_negative_indices=False)
         return counts
 
-    def smoothed(self, null: Charted, counts: Array) -> Array:
+    def smoothed(self, null: TabulatedPrior, counts: Array) -> Array:
         """The density of the null's log scale at the grid's nodes, with axes (replicates, nodes, pages)."""
         first, spacing = self._layout()
         kernel = null.scale_kernel(self.grid.nodes()[:, None] - first - spacing * np.arange(-1.0, self.bins + 1))

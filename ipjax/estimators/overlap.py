@@ -8,7 +8,7 @@ to sample is smooth, and mostly a function of θ₀, so a few lattice points int
 
 import jax.numpy as jnp
 
-from ipjax.core.capabilities import Charted, NormalSamples
+from ipjax.core.capabilities import NormalSamples, TabulatedPrior
 from ipjax.core.constraint import Constraint, Law
 from ipjax.core.pair import Pair
 from ipjax.core.values import Theta
@@ -29,7 +29,7 @@ def gap_is_sufficient(pair: Pair) -> bool:
 
 def noise_sizes(pair: Pair) -> tuple[int, int]:
     """For θ₀, and for the training sample."""
-    return 1 + pair.charted.chart.located, pair.alternative.size
+    return 1 + pair.tabulated_null.prior_shape.located, pair.alternative.size
 
 
 def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:
@@ -41,18 +41,20 @@ def _within(constraint: Constraint, law: Law) -> tuple[Array, Array]:
     return loc, row_sum(sd * sd) / len(loc)
 
 
-def _propose(null: Charted, row: Row, table: Table, law: Law, u: Array) -> tuple[Theta, Array]:
+def _propose(null: TabulatedPrior, row: Row, table: Table, law: Law, u: Array) -> tuple[Theta, Array]:
     """A θ₀ that could have given a sample from `law`, and its log weight. Each tail is heavier than the integrand's."""
-    chart, (values, variance) = table.grid.chart, _within(row.constraint, law)
-    center = row_sum(values) / len(values) if chart.located else null.fixed_location
+    prior_shape, (values, variance) = table.grid.prior_shape, _within(row.constraint, law)
+    center = row_sum(values) / len(values) if prior_shape.located else null.fixed_location
     scatter = variance + row_sum((values - center) ** 2) / len(values)
-    typical = jnp.minimum(jnp.log(scatter) / 2 + 0.1, table.grid.bulk + jnp.log(row.box.unit))
-    least = 0.6 * chart.degrees**-0.5
-    rates = (chart.rarity + 1, chart.degrees - chart.rarity)
-    down, up = (1.4 / chart.rarity,) * 2 if chart.bounded else (max(least, 1.1 / rate) for rate in rates)
+    typical = jnp.minimum(jnp.log(scatter) / 2 + 0.1, table.grid.typical + jnp.log(row.box.unit))
+    least = 0.6 * prior_shape.degrees**-0.5
+    rates = (prior_shape.lower_rate + 1, prior_shape.degrees - prior_shape.lower_rate)
+    down, up = (
+        (1.4 / prior_shape.lower_rate,) * 2 if prior_shape.bounded else (max(least, 1.1 / rate) for rate in rates)
+    )
     log_scale = once(typical + down * jnp.log(u[0]) - up * jnp.log1p(-u[0]))
     theta, log_weight = null.at(center, log_scale), jnp.log(down / u[0] + up / (1 - u[0]))
-    if chart.located:
+    if prior_shape.located:
         width = 0.7 * jnp.sqrt((theta.scale**2 + variance) / null.size)
         theta = theta._replace(loc=once(center + width * special.logit(u[1]))[None])
         log_weight += jnp.log(width / (u[1] * (1 - u[1])))
@@ -61,7 +63,7 @@ def _propose(null: Charted, row: Row, table: Table, law: Law, u: Array) -> tuple
 
 def log_prior(row: Row, arrays: DataArrays, table: Table, theta1: Theta, u: IntegrationNoise) -> Array:
     """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
-    null, alternative = row.pair.charted, row.pair.alternative
+    null, alternative = row.pair.tabulated_null, row.pair.alternative
     assert isinstance(alternative, NormalSamples)
     law = alternative.law(theta1, u.design)
     theta0, log_weight = _propose(null, row, table, law, u.null)

@@ -53,10 +53,10 @@ class Row(NamedTuple):
     constraint: Constraint
     box: Frame  # the frame in which the chain runs
     counts: Array
-    means: Array
+    statistics: Array
 
     def data(self, arrays: DataArrays) -> Data:
-        return Data(self.counts, self.means, arrays.sample)
+        return Data(self.counts, self.statistics, arrays.sample)
 
     def nudged(self, direction: Direction, nudge: Array) -> "Row":
         constraint = _moved(self.constraint, direction, nudge)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.capabilities import Chart
+from ipjax.core.capabilities import PriorShape
 from ipjax.core.transition import Step, transition
 from ipjax.core.values import Theta
 from ipjax.estimators.ensemble import Ensemble, Tally
@@ -25,15 +25,15 @@ _TILTED_DEGREES = 5  # of a training sample, from which tilting was measured to 
 _WORTHWHILE = 3.5  # split when a plain chain would spend less than exp(-this) of its time at the data's scale
 
 
-def depth_for(chart: Chart, shortfall: Array) -> Array:
+def depth_for(prior_shape: PriorShape, shortfall: Array) -> Array:
     """How far below the bulk the strata must reach, for data `shortfall` below it in log scale; 0 for no splitting.
 
     Depths are rounded, so that similar data share a simulation.
     """
     xp = namespace(shortfall)
-    grain = 1 / chart.rarity
-    depth = xp.ceil((shortfall + 2 * chart.degrees**-0.5) / grain) * grain
-    return xp.where((shortfall * chart.rarity > _WORTHWHILE) & (not chart.bounded), depth, 0)
+    grain = 1 / prior_shape.lower_rate
+    depth = xp.ceil((shortfall + 2 * prior_shape.degrees**-0.5) / grain) * grain
+    return xp.where((shortfall * prior_shape.lower_rate > _WORTHWHILE) & (not prior_shape.bounded), depth, 0)
 
 
 class SplitChains(Tally):
@@ -43,7 +43,7 @@ class SplitChains(Tally):
 
     @staticmethod
     def on(grid: Grid, dense: bool) -> "SplitChains":
-        located, bounded = grid.chart.located, grid.chart.bounded
+        located, bounded = grid.prior_shape.located, grid.prior_shape.bounded
         bins = grid.refinement * (128 if located and not bounded else 256)
         return SplitChains(Histogram(grid, bins, grid.location_knots + 2 if located else 1, dense))
 
@@ -59,10 +59,10 @@ class SplitChains(Tally):
 
     def dispersed(self, u: Array, place: Array, spread: Array) -> tuple[Array, Array, Array]:
         """Evenly across the set, which is what a slowly mixing location converges to, and with the prior's tails."""
-        grid, chart = self.grid, self.grid.chart
-        plain = 0.5 * spread + jnp.log(u[1]) / chart.rarity - jnp.log1p(-u[1]) / chart.degrees
-        log_scale = grid.bulk + jnp.where(grid.depth > 0, -grid.depth * u[1], plain)
-        return 2 * u[0] - 1, log_scale, jnp.exp(-chart.rarity * grid.depth * u[1])
+        grid, prior_shape = self.grid, self.grid.prior_shape
+        plain = 0.5 * spread + jnp.log(u[1]) / prior_shape.lower_rate - jnp.log1p(-u[1]) / prior_shape.degrees
+        log_scale = grid.typical + jnp.where(grid.depth > 0, -grid.depth * u[1], plain)
+        return 2 * u[0] - 1, log_scale, jnp.exp(-prior_shape.lower_rate * grid.depth * u[1])
 
     def step(self, kernel: Kernel, theta0: Theta, weight: Array, u: Array) -> tuple[Step, Array]:
         """A deep chain draws its training sample with a narrower scale, and is weighted back.
@@ -70,10 +70,14 @@ class SplitChains(Tally):
         With many values a sample is seldom tight, and the deep strata would be filled by a few lucky chains.
         """
         grid, null = self.grid, kernel.pair.null
-        if grid.chart.degrees < _TILTED_DEGREES:
+        if grid.prior_shape.degrees < _TILTED_DEGREES:
             return super().step(kernel, theta0, weight, u)
-        shortfall = jax.lax.stop_gradient(grid.bulk - jnp.log(theta0.scale))
-        tilt = jnp.clip(2 * shortfall - 1, 0, 1) * (grid.depth > 0) * min(grid.chart.rarity / grid.chart.degrees, 0.45)
+        shortfall = jax.lax.stop_gradient(grid.typical - jnp.log(theta0.scale))
+        tilt = (
+            jnp.clip(2 * shortfall - 1, 0, 1)
+            * (grid.depth > 0)
+            * min(grid.prior_shape.lower_rate / grid.prior_shape.degrees, 0.45)
+        )
         narrower = theta0._replace(scale=once(theta0.scale * jnp.sqrt(1 - tilt)))
         step = transition(*kernel, narrower, u)._replace(origin=theta0)
         true, used = (
@@ -87,19 +91,19 @@ class SplitChains(Tally):
         return state._replace(total=self.histogram.add(state.total, kernel, step, u, weight))
 
     def resampled(self, kernel: Kernel, state: Ensemble, offsets: Array) -> Ensemble:
-        if self.grid.chart.bounded:
+        if self.grid.prior_shape.bounded:
             return state
 
         def split(theta0: Theta, weight: Array, offset: Array) -> tuple[Theta, Array]:
             _, log_scale = kernel.pair.null.coordinates(theta0)
-            return resample(theta0, weight, self.grid.bulk - log_scale, self.grid.depth, offset)
+            return resample(theta0, weight, self.grid.typical - log_scale, self.grid.depth, offset)
 
         chains = state.theta0, state.weight
         theta0, weight = jax.lax.cond(self.grid.depth > 0, jax.vmap(split), lambda *same: same[:2], *chains, offsets)
         return state._replace(theta0=theta0, weight=weight)
 
     def is_deep(self, log_scale: Array) -> Array:
-        return ((self.grid.depth > 0) & (log_scale < self.grid.bulk - 0.8 * self.grid.depth)).astype(log_scale.dtype)
+        return ((self.grid.depth > 0) & (log_scale < self.grid.typical - 0.8 * self.grid.depth)).astype(log_scale.dtype)
 
 
 def resample(theta: Theta, weight: Array, shortfall: Array, depth: Array, u: Array) -> tuple[Theta, Array]:

@@ -8,7 +8,7 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.capabilities import Chart, Charted
+from ipjax.core.capabilities import PriorShape, TabulatedPrior
 from ipjax.core.constraint import Frame
 from ipjax.core.values import Theta
 from ipjax.numerics import splines
@@ -17,21 +17,20 @@ from ipjax.numerics.modules import Module, field
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.numerics.truncated import truncated_normal
 
-
 _LEAST_RATIO = 1e-17  # float32 holds its square, which a second derivative of its log divides by
 
 
 class Grid(Module):
     """Nodes in log scale, in the frame of the box: dense at the bulk of the prior, and sparse far from it."""
 
-    chart: Chart = field(static=True)
+    prior_shape: PriorShape = field(static=True)
     refinement: int = field(static=True)
-    bulk: Array
+    typical: Array  # log scale
     depth: Array
 
     @property
     def knots(self) -> int:
-        return self.refinement * (64 if self.chart.bounded else 40 if self.chart.located else 32)
+        return self.refinement * (64 if self.prior_shape.bounded else 40 if self.prior_shape.located else 32)
 
     @property
     def location_knots(self) -> int:
@@ -39,20 +38,20 @@ class Grid(Module):
 
     def span(self) -> tuple[float, Array, Array]:
         """The width of the dense part, and the two ends, as stretched offsets from the bulk."""
-        if self.chart.bounded:
-            reach = np.arcsinh(9 / self.chart.rarity)
+        if self.prior_shape.bounded:
+            reach = np.arcsinh(9 / self.prior_shape.lower_rate)
             return 4.0, -reach, reach
-        width = 2.8 / self.chart.degrees**0.5
-        deepest = jnp.maximum(9 / self.chart.rarity, self.depth + 2 * width)
+        width = 2.8 / self.prior_shape.degrees**0.5
+        deepest = jnp.maximum(9 / self.prior_shape.lower_rate, self.depth + 2 * width)
         return width, -jnp.arcsinh(deepest / width), np.arcsinh(5 / width)
 
     def nodes(self) -> Array:
         width, low, high = self.span()
-        return self.bulk + width * jnp.sinh(low + (high - low) * jnp.linspace(0, 1, self.knots))
+        return self.typical + width * jnp.sinh(low + (high - low) * jnp.linspace(0, 1, self.knots))
 
     def position(self, log_scale: Array) -> Array:
         width, low, high = self.span()
-        return (jnp.arcsinh((log_scale - self.bulk) / width) - low) * ((self.knots - 1) / (high - low))
+        return (jnp.arcsinh((log_scale - self.typical) / width) - low) * ((self.knots - 1) / (high - low))
 
 
 def location_position(mean: Array, knots: int) -> Array:
@@ -84,28 +83,30 @@ class Table(Module):
         pooled = tally.sum(-1).mean(0)
         log_pooled = jnp.log(jnp.maximum(pooled, 1e3 * jnp.finfo(pooled.dtype).tiny))
         # Below the scales that were visited the estimate plunges, and a spline through it would ring.
-        steepest = grid.chart.degrees + 12
+        steepest = grid.prior_shape.degrees + 12
         envelope = (log_pooled - steepest * jnp.abs(nodes - nodes[:, None])).max(1)
         matrix = splines.interpolation_matrix(grid.knots)
         ratio = jnp.einsum("kg,rgj->rkj", matrix, tally * jnp.exp(-envelope)[:, None])
-        if grid.chart.located:
+        if grid.prior_shape.located:
             ratio = ratio @ _projection(grid.location_knots)
         resolved = (envelope <= log_pooled) & (pooled > 1e6 * jnp.finfo(pooled.dtype).tiny)
         return Table(grid, matrix @ envelope, ratio, resolved.astype(pooled.dtype))
 
-    def log_density(self, null: Charted, theta: Theta, box: Frame, u: Array) -> Array:
+    def log_density(self, null: TabulatedPrior, theta: Theta, box: Frame, u: Array) -> Array:
         """An unbiased estimate of the prior's density in (location, log scale), from one replicate's table."""
         grid = self.grid
         loc, log_scale = null.coordinates(theta)
         log_scale, (lowest, highest) = log_scale - jnp.log(box.unit), grid.nodes()[np.array([0, -1])]
         inside = jnp.clip(log_scale, lowest, highest)
-        log_density = (log_scale - inside) * jnp.where(log_scale > highest, -grid.chart.upper_rate, grid.chart.rarity)
+        log_density = (log_scale - inside) * jnp.where(
+            log_scale > highest, -grid.prior_shape.upper_rate, grid.prior_shape.lower_rate
+        )
         position = once(grid.position(inside))
         log_density += splines.combine(functools.partial(splines.lookup, self.envelope), position, grid.knots)
 
         flat, columns = self.ratio.ravel(), self.ratio.shape[-1]
         row = functools.partial(splines.lookup, flat)
-        if grid.chart.located:
+        if grid.prior_shape.located:
             # The location is the mean of x′ plus normal noise, so that mean is drawn back from it.
             mean = truncated_normal((loc - box.origin) / box.unit, theta.scale * null.size**-0.5 / box.unit, -1, 1)
             across = once(location_position(mean.draw(u[0]), grid.location_knots))

@@ -34,7 +34,7 @@ def _spacings(grid: Grid) -> Array:
 
 def _sources(grid: Grid) -> Array:
     """Each slot's node. The shares fall more slowly than the prior does, down to the data's scale."""
-    offset = grid.nodes() - grid.bulk
+    offset = grid.nodes() - grid.typical
     log_share = 0.12 * offset - 0.8 * jax.nn.softplus(1 - offset - grid.depth) - 1.1 * jax.nn.softplus(2 * offset)
     share = _spacings(grid) * jnp.exp(log_share)
     ends = jnp.cumsum(1 + share * ((_SLOTS - grid.knots) / share.sum()))
@@ -109,7 +109,7 @@ class SampledTransfer(Transfer):
         def move(counts: Array, shift: Array, number: Array) -> Array:
             u = noise.nested_uniforms(shift, number, self.lanes, counts.dtype)
             node = splines.lookup(sources, jnp.minimum((u[0] * _SLOTS).astype(jnp.int32), _SLOTS - 1))
-            theta0 = jax.tree.map(once, pair.charted.at(0.0, splines.lookup(nodes, node)))
+            theta0 = jax.tree.map(once, pair.tabulated_null.at(0.0, splines.lookup(nodes, node)))
             parts = transition.split_noise(pair, u[1:])
             if kernel.constraint.is_product and not pair.random_design:  # so the values of a sample are exchangeable
                 parts = parts._replace(x=noise.in_order(parts.x), x_back=noise.in_order(parts.x_back))
@@ -118,7 +118,7 @@ class SampledTransfer(Transfer):
 
         counts = jnp.tile(histogram.empty(), (len(which), 1))
         counts = jax.lax.fori_loop(0, BLOCK, lambda at, now: jax.vmap(move, (0, 0, None))(now, shifts, at), counts)
-        return histogram.smoothed(pair.charted, counts).swapaxes(1, 2)
+        return histogram.smoothed(pair.tabulated_null, counts).swapaxes(1, 2)
 
     def usual_transitions(self, pair: Pair, depth: Array) -> Array:
         return 2.5e5 * namespace(depth).exp(0.35 * (depth - 2))
@@ -133,7 +133,9 @@ class IntegratedTransfer(Transfer):
     def moves(self, kernel: Kernel, grid: Grid, key: Array, which: Array, block: Array) -> Array:
         def one(shift: Array) -> Array:
             u = noise.nested_uniforms(shift, block, BLOCK * self.lanes, grid.depth.dtype)
-            return kernel.pair.charted.transfer_density(kernel.constraint, grid.nodes(), grid.bulk, grid.depth, u)
+            return kernel.pair.tabulated_null.transfer_density(
+                kernel.constraint, grid.nodes(), grid.typical, grid.depth, u
+            )
 
         return jax.vmap(one)(noise.shifts(key, block // noise.NESTED, self.replicates, 2)[which])
 

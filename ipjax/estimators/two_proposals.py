@@ -27,24 +27,24 @@ def noise_sizes(pair: Pair) -> tuple[int, int]:
 
 def log_prior(row: Row, arrays: DataArrays, table: Table, theta1: Theta, u: IntegrationNoise) -> Array:
     """The log of an unbiased estimate of the alternative's integral prior, over its default prior."""
-    null, (_, alternative) = row.pair.charted, row.pair.having(DataPosterior)
-    design, chart = u.design, table.grid.chart
+    null, (_, alternative) = row.pair.tabulated_null, row.pair.having(DataPosterior)
+    design, prior_shape = u.design, table.grid.prior_shape
     # The null's own proposal is a wide logistic law in log scale, round where the data and the prior's bulk meet.
     data_scale = null.data_scale(row.data(arrays), arrays.null_nodes)
-    center = jnp.minimum(jnp.log(data_scale), table.grid.bulk + jnp.log(row.box.unit)) + (
-        -0.2 if chart.bounded else 0.6
+    center = jnp.minimum(jnp.log(data_scale), table.grid.typical + jnp.log(row.box.unit)) + (
+        -0.2 if prior_shape.bounded else 0.6
     )
     # Its upper tail must be heavier than the prior's, or the weights have no variance.
-    width = (1.3 if chart.bounded else 1.95) / chart.upper_rate
+    width = (1.3 if prior_shape.bounded else 1.95) / prior_shape.upper_rate
 
     from_alternative = alternative.restrict(row.constraint, theta1, design)
     sample_u = noise.in_order(u.sample) if null.size == 2 and row.constraint.is_product else u.sample
     tails = alternative.into_tails(sample_u, theta1, data_scale)
-    back_u, log_back_weight = null.pinned(tails.u, alternative, theta1, row.constraint)
+    back_u, log_back_weight = null.reparameterised_noise(tails.u, alternative, theta1, row.constraint)
     x_back = from_alternative.draw(back_u)
     theta0_back = null.posterior(u.null, x_back, design)
     theta0_forth = null.at(0.0, center + width * special.logit(u.null[0]))
-    forth_u, log_forth_weight = null.pinned(sample_u, null, theta0_forth, row.constraint)
+    forth_u, log_forth_weight = null.reparameterised_noise(sample_u, null, theta0_forth, row.constraint)
     x_forth = null.restrict(row.constraint, theta0_forth, design).draw(forth_u)
 
     def weigh(x: Array, theta0: Theta) -> Array:

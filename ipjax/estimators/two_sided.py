@@ -112,7 +112,9 @@ def _half_transition(pair: Pair) -> ModuleType:
 
 def _noise_sizes(pair: Pair) -> IntegrationNoise:
     null, sample = _half_transition(pair).noise_sizes(pair)
-    return IntegrationNoise(null, int(pair.random_design), pair.data_noise, int(pair.charted.chart.located), sample)
+    return IntegrationNoise(
+        null, int(pair.random_design), pair.data_noise, int(pair.tabulated_null.prior_shape.located), sample
+    )
 
 
 def _parts(pair: Pair, u: Array) -> IntegrationNoise:
@@ -131,21 +133,21 @@ class TwoSided(Integrating):
         return 1e-4 / self.refinement**4
 
     def grid(self, setting: Setting) -> Grid:
-        null = setting.kernel.pair.charted
-        return Grid(null.chart, self.refinement, jax.lax.stop_gradient(null.bulk()), setting.depth)
+        null = setting.kernel.pair.tabulated_null
+        return Grid(null.prior_shape, self.refinement, jax.lax.stop_gradient(null.typical_log_scale()), setting.depth)
 
     def tally(self, setting: Setting, arrays: DataArrays) -> splitting.SplitChains:
         return splitting.SplitChains.on(self.grid(setting), self.vectorised)
 
     def compress(self, setting: Setting, total: Array) -> Table:
         histogram = self.tally(setting, DataArrays()).histogram
-        return Table.from_nodes(histogram.grid, histogram.smoothed(setting.kernel.pair.charted, total))
+        return Table.from_nodes(histogram.grid, histogram.smoothed(setting.kernel.pair.tabulated_null, total))
 
     def noise_size(self, pair: Pair) -> int:
         return sum(_noise_sizes(pair))
 
     def null_log_weights(self, row: Row, arrays: DataArrays, table: Table, u: Array) -> Array:
-        null, data = row.pair.charted, row.data(arrays)
+        null, data = row.pair.tabulated_null, row.data(arrays)
         theta0, log_weight = null.data_posterior(u[: null.data_noise], data, arrays.null_nodes, Unconstrained())
         return log_weight + table.log_density(null, theta0, row.box, _parts(row.pair, u).table)
 
@@ -157,18 +159,18 @@ class TwoSided(Integrating):
         return theta1, log_weight + _half_transition(row.pair).log_prior(row, arrays, table, theta1, parts)
 
     def covers(self, row: Row, arrays: DataArrays, table: Table) -> Array:
-        log_scale = jnp.log(row.pair.charted.data_scale(row.data(arrays), arrays.null_nodes) / row.box.unit)
-        return table.covers(jnp.minimum(log_scale, table.grid.bulk) if table.grid.chart.bounded else log_scale)
+        log_scale = jnp.log(row.pair.tabulated_null.data_scale(row.data(arrays), arrays.null_nodes) / row.box.unit)
+        return table.covers(jnp.minimum(log_scale, table.grid.typical) if table.grid.prior_shape.bounded else log_scale)
 
     def depth(self, pair: Pair, shortfall: Array) -> Array:
-        return splitting.depth_for(pair.charted.chart, shortfall)
+        return splitting.depth_for(pair.tabulated_null.prior_shape, shortfall)
 
     def burn_in(self, depth: Array) -> Array:
         """With splitting, the weights must find their levels all the way down."""
         return BLOCK * (1 + namespace(depth).ceil(depth * 0.75)).astype(np.int32)
 
     def usual_transitions(self, pair: Pair, depth: Array) -> Array:
-        return 1.2e6 if pair.charted.chart.located else 3e5
+        return 1.2e6 if pair.tabulated_null.prior_shape.located else 3e5
 
     def usual_blocks(self, pair: Pair, se: float) -> float:
         if not overlap.serves(pair):
@@ -176,16 +178,16 @@ class TwoSided(Integrating):
         return (1 if pair.null.size == 2 and overlap.gap_is_sufficient(pair) else 4) * DEFAULT_SE / se
 
     def generosity(self, pair: Pair, reusable: bool, rows: int) -> int:
-        chart = pair.charted.chart
-        reused = reusable and not chart.bounded  # a boundary gives each default box its own prior
-        return 3 if reused and chart.located else 2 if reused or rows > 8 else 1
+        prior_shape = pair.tabulated_null.prior_shape
+        reused = reusable and not prior_shape.bounded  # a boundary gives each default box its own prior
+        return 3 if reused and prior_shape.located else 2 if reused or rows > 8 else 1
 
     def usual_lanes(self, kernel: Kernel) -> int:
         """A table with a location is large, so more chains share each one."""
         lanes = super().usual_lanes(kernel)
-        return 4 * lanes if lanes == LANES and kernel.pair.charted.chart.located else lanes
+        return 4 * lanes if lanes == LANES and kernel.pair.tabulated_null.prior_shape.located else lanes
 
     def step_seconds(self, kernel: Kernel, splits: bool, observations: int) -> float:
-        located = kernel.pair.charted.chart.located
+        located = kernel.pair.tabulated_null.prior_shape.located
         nanoseconds = kernel.nanoseconds + 15 * located + 15 * (splits and self.runs_chains)
         return 1e-9 * nanoseconds * self.replicates * min(self.lanes, 4 * LANES if located else LANES)

@@ -102,7 +102,7 @@ class Comparison(Result):
 
     def prior_draws(self, parameter: str | None, count: int) -> dict[str, Array] | None:
         """Of the alternative's parameters, or at least of the one named; None if its prior is improper."""
-        if self.problem.remedy(self.constraint) is not None:
+        if self.problem.why_not_recurrent(self.constraint) is not None:
             return None
         priors = integral_priors(self.problem, self.constraint, key=self.key_data, target_se=0.01)
         return self.unshifted(priors.draws(count).alternative)

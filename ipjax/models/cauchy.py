@@ -10,7 +10,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from ipjax.core.capabilities import Chart, Charted
+from ipjax.core.capabilities import PriorShape, TabulatedPrior
 from ipjax.core.constraint import Constraint
 from ipjax.core.values import Theta
 from ipjax.core.vectorised import VectorisedModel
@@ -21,7 +21,7 @@ from ipjax.numerics.lanes import larger, once, row_sum
 from ipjax.numerics.tracing import Array, namespace
 
 
-class CauchyScaleModel(LocationScaleModel, Charted):
+class CauchyScaleModel(LocationScaleModel, TabulatedPrior):
     """A Cauchy model with a fixed location, for training samples of two values.
 
     Given them, log σ is a uniform draw between their log distances from the location, plus half a logistic one.
@@ -46,10 +46,10 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         return jnp.log(gap / -jnp.expm1(-gap)) - 2 * larger(first, second) - math.log(2 * math.pi**2)
 
     @property
-    def chart(self) -> Chart:
-        return Chart(degrees=2, rarity=0.46, bounded=False, located=False)
+    def prior_shape(self) -> PriorShape:
+        return PriorShape(degrees=2, lower_rate=0.46, bounded=False, located=False)
 
-    def bulk(self) -> Array:
+    def typical_log_scale(self) -> Array:
         assert self.loc is not None
         return 0.5 * namespace(self).log(0.15 + self.loc**2)
 
@@ -61,7 +61,7 @@ class CauchyScaleModel(LocationScaleModel, Charted):
             return None
         return theta.loc - self.loc, box.center - box.b - self.loc, box.center + box.b - self.loc
 
-    def received(self, x: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> Array:
+    def with_stable_tangent(self, x: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> Array:
         """A distance moves so as to keep its own quantile, which averages over the two sides that it could be on."""
         if not (frame := self._about_location(source, theta, constraint)):
             return x
@@ -81,7 +81,9 @@ class CauchyScaleModel(LocationScaleModel, Charted):
         moved = self.fixed_location + jnp.where(resolved, speed * (log_whole - log_inner), 0)
         return with_slope_of(jnp.where((low < 0) & (high > 0), moved, x), x)  # from outside the box, nothing crosses
 
-    def pinned(self, u: Array, source: VectorisedModel, theta: Theta, constraint: Constraint) -> tuple[Array, Array]:
+    def reparameterised_noise(
+        self, u: Array, source: VectorisedModel, theta: Theta, constraint: Constraint
+    ) -> tuple[Array, Array]:
         """Noise that keeps each value on its side of the location, and a weight for how the sides' chances change."""
         if not (frame := self._about_location(source, theta, constraint)):
             return u, 0.0

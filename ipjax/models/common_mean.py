@@ -28,7 +28,11 @@ class _MeanGivenData:
     """The mean's posterior is a product of two t densities. A Cauchy proposal sits on each possible peak."""
 
     def __init__(self, data: Data) -> None:
-        self.n, self.means, self.squares = data.counts[:, None], data.means[:2, None], data.means[2:, None] ** 2
+        self.n, self.means, self.squares = (
+            data.counts[:, None],
+            data.statistics[:2, None],
+            data.statistics[2:, None] ** 2,
+        )
         n, means, squares = jax.lax.stop_gradient((self.n, self.means, self.squares))
         self.peaks = _peaks(n[:, 0], means[:, 0], squares[:, 0])
         spreads = squares + (self.peaks - means) ** 2

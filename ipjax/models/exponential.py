@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.capabilities import Chart, Charted, closed_form_fit
+from ipjax.core.capabilities import PriorShape, TabulatedPrior, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Exponential
@@ -17,7 +17,7 @@ from ipjax.numerics.tracing import Array, namespace
 _DEGREES = 2  # one exponential value is a gamma variable of shape 1
 
 
-class ExponentialModel(Charted):
+class ExponentialModel(TabulatedPrior):
     scale: GammaScale
     loc: Array  # zero, in the user's frame
 
@@ -53,16 +53,16 @@ class ExponentialModel(Charted):
     def log_marginal(self, x: Array, design: Array) -> Array:
         return self.scale.log_marginal(self._total(x), _DEGREES)
 
-    def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
+    def importance_noise(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Tiny values set the null's prior far below the boundary, and huge means set it just beneath."""
         return posterior_u**3, sample_u**3, 9 * (posterior_u[0] * sample_u[0]) ** 2
 
     @property
-    def chart(self) -> Chart:
-        return Chart(_DEGREES, rarity=1, bounded=True, located=False)
+    def prior_shape(self) -> PriorShape:
+        return PriorShape(_DEGREES, lower_rate=1, bounded=True, located=False)
 
-    def bulk(self) -> Array:
-        return self.scale.bulk(namespace(self).log(1 + abs(self.loc)))
+    def typical_log_scale(self) -> Array:
+        return self.scale.typical_log_scale(namespace(self).log(1 + abs(self.loc)))
 
     def scale_statistic(self, x: Array, u: Array) -> Array:
         return jnp.log(self._total(x))
@@ -86,7 +86,7 @@ class ExponentialModel(Charted):
         return DataScale(self.scale, data.counts[0], jnp.zeros_like(data.counts[0]))
 
     def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
-        return data.means[0]
+        return data.statistics[0]
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         return data.counts[0] * (1 - jnp.log(theta.scale) - 1 / theta.scale)
@@ -94,7 +94,7 @@ class ExponentialModel(Charted):
     @closed_form_fit
     def fit(self, data: Data) -> Fit:
         log_marginal = self._given(data).log_marginal()
-        return Fit(log_marginal, jnp.zeros_like(log_marginal), data.means[0])
+        return Fit(log_marginal, jnp.zeros_like(log_marginal), data.statistics[0])
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
         scales, log_weight = self._given(data).draw(u[0])

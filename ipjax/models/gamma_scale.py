@@ -67,7 +67,7 @@ class GammaScale(Module):
     def log_stretch(self, scale: Array, unbounded: Array | None) -> Array:
         return jnp.zeros_like(scale) if unbounded is None else self.power * (jnp.log(unbounded) - jnp.log(scale))
 
-    def bulk(self, log_unrestricted: Array) -> Array:
+    def typical_log_scale(self, log_unrestricted: Array) -> Array:
         xp = namespace(self, log_unrestricted)
         return log_unrestricted if self.boundary is None else xp.minimum(xp.log(self.boundary), log_unrestricted)
 

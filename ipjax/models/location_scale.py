@@ -71,8 +71,8 @@ class LocationScaleModel(NumericalPosterior):
         bent = jnp.maximum(jnp.exp((1 + bend) * log_tail) / 2, jnp.finfo(u.dtype).epsneg)
 
         def log_boost(x: Array) -> Array:
-            rarity = self.family.tail_index * jnp.log1p(1.5 * jnp.abs(x - theta.loc) / theta.scale)
-            return once(row_sum(bend / (1 + bend) * rarity - jnp.log1p(bend)))
+            tail_depth = self.family.tail_index * jnp.log1p(1.5 * jnp.abs(x - theta.loc) / theta.scale)
+            return once(row_sum(bend / (1 + bend) * tail_depth - jnp.log1p(bend)))
 
         return Tails(once(jnp.where(u < 0.5, bent, 1 - bent)), row_sum(jnp.log1p(bend) + bend * log_tail), log_boost)
 

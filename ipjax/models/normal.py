@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.capabilities import Chart, Charted, NormalSamples, closed_form_fit
+from ipjax.core.capabilities import NormalSamples, PriorShape, TabulatedPrior, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.core.vectorised import VectorisedModel
@@ -36,7 +36,7 @@ def above_rounding(total: Array, x: Array) -> Array:
     return once(larger(total, jax.lax.stop_gradient(limits.eps * x[0]) ** 2 + limits.tiny**0.6))
 
 
-class NormalModel(Charted, NormalSamples):
+class NormalModel(TabulatedPrior, NormalSamples):
     """With several groups, a training sample has one value from each, and a second from one picked at random."""
 
     groups: int = field(static=True)  # free means; with none, the mean is `mean`
@@ -138,7 +138,7 @@ class NormalModel(Charted, NormalSamples):
         gap = ends[0] - ends[1]
         return once(log_mass) + jnp.log(jnp.maximum(gap, 1e-9 * law.scale) / (1.5 * v))
 
-    def probe(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
+    def importance_noise(self, posterior_u: Array, sample_u: Array) -> tuple[Array, Array, Array] | None:
         """Above a boundary, σ never gets small, so tight samples are single rare events; and so are huge σ."""
         if self.scale.side != "above":
             return None
@@ -162,17 +162,19 @@ class NormalModel(Charted, NormalSamples):
         return normal_transfer.density(self.mean, constraint, nodes, typical, depth, u)
 
     @property
-    def chart(self) -> Chart:
+    def prior_shape(self) -> PriorShape:
         bounded = self.scale.side == "below"
-        rarity = 2 if bounded else 0.42 * self.degrees if self.groups else 0.6
-        return Chart(self.degrees, rarity, bounded, located=self.groups == 1)
+        lower_rate = 2 if bounded else 0.42 * self.degrees if self.groups else 0.6
+        return PriorShape(self.degrees, lower_rate, bounded, located=self.groups == 1)
 
     @property
     def fixed_location(self) -> Array:
         return self.mean
 
-    def bulk(self) -> Array:
-        return self.scale.bulk(0.5 * namespace(self).log(1 / 3 + (0 if self.mean is None else self.mean**2)))
+    def typical_log_scale(self) -> Array:
+        return self.scale.typical_log_scale(
+            0.5 * namespace(self).log(1 / 3 + (0 if self.mean is None else self.mean**2))
+        )
 
     def scale_statistic(self, x: Array, u: Array) -> Array:
         return jnp.log(self.training_fit(x, None).residual / (self.degrees / 2)) / 2
@@ -212,9 +214,9 @@ class NormalModel(Charted, NormalSamples):
         """In the data's frame, the sum of squares within groups is n."""
         n = data.counts.sum()
         if self.groups > 1:
-            return LeastSquares(data.means, data.counts, jnp.zeros_like(n))
-        mean = (data.counts / n * data.means).sum() if self.groups else self.mean
-        return LeastSquares(mean[None], n[None], jnp.log1p((data.counts / n * (data.means - mean) ** 2).sum()))
+            return LeastSquares(data.statistics, data.counts, jnp.zeros_like(n))
+        mean = (data.counts / n * data.statistics).sum() if self.groups else self.mean
+        return LeastSquares(mean[None], n[None], jnp.log1p((data.counts / n * (data.statistics - mean) ** 2).sum()))
 
     def scale_given(self, data: Data, extra_squares: Array = 0.0) -> DataScale:
         n, residual = data.counts.sum(), self.data_fit(data).residual
@@ -226,7 +228,7 @@ class NormalModel(Charted, NormalSamples):
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         n = data.counts.sum()
-        squares = row_sum(data.counts[:, None] * (data.means[:, None] - theta.loc) ** 2)
+        squares = row_sum(data.counts[:, None] * (data.statistics[:, None] - theta.loc) ** 2)
         return -n * jnp.log(theta.scale) - (n + squares) / (2 * theta.scale**2) + n / 2
 
     def log_data_marginal(self, data: Data) -> Array:

@@ -24,7 +24,7 @@ def _propose(typical: Array, depth: Array, u: Array) -> tuple[Array, Array, Arra
 
 
 def density(mean: Array, constraint: Constraint, nodes: Array, typical: Array, depth: Array, u: Array) -> Array:
-    """See `Charted.transfer_density`. Locations are measured from the null's `mean`."""
+    """See `TabulatedPrior.transfer_density`. Locations are measured from the null's `mean`."""
     (loc, scale, weight), null_scale = _propose(typical, depth, u), once(jnp.exp(nodes))[:, None]
     inverse = once(jax.lax.rsqrt(null_scale**2 + scale**2))
     overlap = once(jnp.exp(-((loc * inverse) ** 2)) * inverse**2)

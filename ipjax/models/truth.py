@@ -25,7 +25,7 @@ class Truth(NamedTuple):
 
     @staticmethod
     def of(problem: Problem, effect: np.ndarray) -> "Truth":
-        model, chart = problem.pair.alternative, problem.pair.chart
+        model, prior_shape = problem.pair.alternative, problem.pair.prior_shape
         groups, unit = getattr(model, "groups", 1), 1.0 if problem.unit is None else problem.unit
         if (
             problem.shape
@@ -38,7 +38,7 @@ class Truth(NamedTuple):
             effect = np.array([effect, 0])
         if effect.shape != ((groups,) if groups > 1 else ()):
             raise ValueError(f"effect must be {f'a list of {groups} group means' if groups > 1 else 'one number'}")
-        if chart is not None and chart.bounded:
+        if prior_shape is not None and prior_shape.bounded:
             if effect <= 0:
                 raise ValueError("effect must be positive: it is the true value over the boundary")
             return Truth(model, np.zeros(1), float(effect * unit), bool(effect <= 1))

@@ -1,6 +1,6 @@
 """Two normal groups that may differ in variance. A training sample is two values from each, in turn.
 
-The vector `Data.means` holds the two means, and then the two root mean squares about them.
+The vector `Data.statistics` holds the two means, and then the two root mean squares about them.
 """
 
 import math
@@ -114,13 +114,16 @@ class FreeGroups(Equivariant):
         return Observed(Frame(spread.mean, within), Data(groups.n, means), spread)
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
-        scales, squares = scales_of(theta), data.means[2:, None] ** 2 + (data.means[:2, None] - theta.loc) ** 2
+        scales, squares = (
+            scales_of(theta),
+            data.statistics[2:, None] ** 2 + (data.statistics[:2, None] - theta.loc) ** 2,
+        )
         return -row_sum(data.counts[:, None] * (jnp.log(scales) + (squares / scales**2 - 1) / 2))
 
     def scale_given(self, data: Data) -> DataScale:
         """With one row for each scale."""
         n = data.counts[:, None]
-        return DataScale(SCALE, (n - 1) / 2, 2 * jnp.log(data.means[2:, None]) - jnp.log1p(-1 / n))
+        return DataScale(SCALE, (n - 1) / 2, 2 * jnp.log(data.statistics[2:, None]) - jnp.log1p(-1 / n))
 
     def log_data_marginal(self, data: Data) -> Array:
         return self.scale_given(data).log_marginal().sum() + (LOG_SQRT_2PI + 0.5 - jnp.log(data.counts) / 2).sum()
@@ -128,12 +131,12 @@ class FreeGroups(Equivariant):
     @closed_form_fit
     def fit(self, data: Data) -> Fit:
         log_marginal = self.log_data_marginal(data)
-        return Fit(log_marginal, jnp.zeros_like(log_marginal), data.means[2:].min())
+        return Fit(log_marginal, jnp.zeros_like(log_marginal), data.statistics[2:].min())
 
     def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
         (scales, _), log_weights = self.scale_given(data).draw(u[2:])
         scales = once(scales)
-        loc = data.means[:2, None] + scales * jax.lax.rsqrt(data.counts)[:, None] * noise.normal(u[:2])
+        loc = data.statistics[:2, None] + scales * jax.lax.rsqrt(data.counts)[:, None] * noise.normal(u[:2])
         return Theta(once(loc), scales[0], None, scales[1] if len(scales) > 1 else None), row_sum(log_weights)
 
 

@@ -21,7 +21,7 @@ from ipjax.quality import spread_se
 from ipjax.run.job import Rows
 
 _LEAST_ROWS = 24
-_LOCATIONS = "mean", "center", "origin", "means", "loc"  # every other number of a row is positive
+_LOCATIONS = "mean", "center", "origin", "statistics", "loc"  # every other number of a row is positive
 _WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
 _MOST_POINTS = 33  # shared among the axes
 _TOLERATED = 0.3  # of the standard error, which that raises by 4%

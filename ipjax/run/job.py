@@ -111,9 +111,11 @@ class Job(NamedTuple):
         return Job((len(index),), (len(index),), take(self.rows, index), kernels, keys, self.arrays, *own)
 
     def shortfalls(self) -> Array:
-        if self.kernels.pair.chart is None:
+        if self.kernels.pair.prior_shape is None:
             return np.zeros(len(self.data_set))
-        return self.kernels.pair.charted.bulk() - namespace(self.relative_scale).log(self.relative_scale)
+        return self.kernels.pair.tabulated_null.typical_log_scale() - namespace(self.relative_scale).log(
+            self.relative_scale
+        )
 
     def chain_of(self) -> np.ndarray:
         return _flat_index(self.chain_shape, self.shape)
@@ -155,7 +157,7 @@ def standardise(inputs: Inputs, estimator: Estimator, tolerance: float) -> Job:
 
     box, data_set = problem.chain_frame(constraint, frame), _flat_index(data_shape, shape)
     scalars = pair, constraint.in_frame(frame), Frame(frame.location(box.origin), frame.length(box.unit))
-    rows = Row._make([*as_rows(scalars, shape), data.counts[data_set], data.means[data_set]])
+    rows = Row._make([*as_rows(scalars, shape), data.counts[data_set], data.statistics[data_set]])
     kernel = kernel_in(problem, constraint, box)
     kernel_shape = np.broadcast_shapes(*map(np.shape, jax.tree.leaves(kernel)))
     return Job(

@@ -80,7 +80,7 @@ def digest(*trees: PyTree) -> str:
 
 def stored_signature(layout: Layout) -> str:
     """As format 1 spells it, in the names of stored pieces."""
-    return layout.signature.replace(" relayed=", " pooled=False, relayed=")
+    return layout.signature.replace(" relayed=", " pooled=False, relayed=").replace(" statistics=", " means=")
 
 
 @dataclasses.dataclass

@@ -32,7 +32,13 @@ def _timed(call: Callable[[jax.Array], ipjax.Result], repeats: int) -> tuple[Tim
 def _against(work: str, traced: Callable, name: str, untraced: Callable, most: float, repeats: int) -> Row:
     """The traced call's time is scaled by the ratio of the variances, to compare at equal standard error."""
     (ours, se), (baseline, baseline_se) = _timed(traced, repeats), _timed(untraced, repeats)
-    return cost(f"{work} (se {se:.2g}, scaled to {baseline_se:.2g})", ours.per((baseline_se / se) ** 2), name, baseline.seconds, most)
+    return cost(
+        f"{work} (se {se:.2g}, scaled to {baseline_se:.2g})",
+        ours.per((baseline_se / se) ** 2),
+        name,
+        baseline.seconds,
+        most,
+    )
 
 
 def _data_sets(effort: Effort) -> Iterator[Row]:
@@ -42,7 +48,10 @@ def _data_sets(effort: Effort) -> Iterator[Row]:
         return ipjax.bayes_factor(MEAN, y, box, key=key, target_se=effort.se(0.002))
 
     for box, where in (None, "default boxes"), (ipjax.Box(5.0), "one box"):
-        own, shared = functools.partial(one, samples, box=box), jax.jit(jax.vmap(functools.partial(one, box=box), (0, None)))
+        own, shared = (
+            functools.partial(one, samples, box=box),
+            jax.jit(jax.vmap(functools.partial(one, box=box), (0, None))),
+        )
         work = f"`jit(vmap)` over 2,000 data sets in {where}, one key"
         yield _against(work, functools.partial(shared, samples), "ipjax's own batch", own, 5, repeats)
 
@@ -78,7 +87,9 @@ def _transitions(effort: Effort) -> Iterator[Row]:
         return ipjax.bayes_factor(problem, data, ipjax.Box(b, box.center), chains=chains, steps=steps).log_bf10
 
     timing = median_time(lambda b: sweep(b).block_until_ready(), [widths] * 3)
-    yield Row("A transition, in `jit(vmap)` over 256 variance boxes", duration(timing.seconds / len(widths) / chains / steps))
+    yield Row(
+        "A transition, in `jit(vmap)` over 256 variance boxes", duration(timing.seconds / len(widths) / chains / steps)
+    )
 
     @jax.jit
     @jax.vmap
@@ -88,7 +99,9 @@ def _transitions(effort: Effort) -> Iterator[Row]:
         return jax.lax.scan(lambda state, key: ipjax.chain.step(key, state, MEAN, ipjax.Box(5.0)), start, keys)[1].x
 
     timing = median_time(lambda keys: walk(keys).block_until_ready(), [jax.random.split(jax.random.key(0), chains)] * 4)
-    yield Row("A transition, `chain.step` in the user's `scan`, `normal_mean`", duration(timing.seconds / chains / steps))
+    yield Row(
+        "A transition, `chain.step` in the user's `scan`, `normal_mean`", duration(timing.seconds / chains / steps)
+    )
 
 
 def traced(effort: Effort) -> Iterator[Row]:
@@ -99,7 +112,12 @@ def traced(effort: Effort) -> Iterator[Row]:
 
 def first_traced_calls(effort: Effort) -> Iterator[Row]:
     untraced = processes.cold("first_call", effort).seconds
-    for name, work in ("value", ""), ("b", ", `grad` in b"), ("data", ", `grad` in the data"), ("null", ", `grad` in the null value"):
+    for name, work in (
+        ("value", ""),
+        ("b", ", `grad` in b"),
+        ("data", ", `grad` in the data"),
+        ("null", ", `grad` in the null value"),
+    ):
         timing = processes.cold("first_traced_call", Effort(quick=True), name)
         yield cost(f"The first traced call{work}", timing, "the first untraced call", untraced, 3)
 

@@ -22,7 +22,7 @@ from ipjax.numerics.tracing import Array, namespace
 
 
 class Statistics(NamedTuple):
-    """What `Data.means` holds for linear models. The data's frame has the base's residual scale s₀ as its unit."""
+    """What `Data.statistics` holds for linear models. The data's frame has the base's residual scale s₀ as its unit."""
 
     log_residual_shares: Array  # (..., 2): each model's residual sum of squares over the base's
     rounding: Array  # (..., 1): what it may change log BF10 by
@@ -33,7 +33,7 @@ class Statistics(NamedTuple):
 
     @staticmethod
     def of(data: Data) -> "Statistics":
-        return Statistics(data.means[..., :2], data.means[..., 2:3], data.means[..., 3:])
+        return Statistics(data.statistics[..., :2], data.statistics[..., 2:3], data.statistics[..., 3:])
 
 
 class ReducedModel(NormalModel):
