@@ -98,7 +98,16 @@ class Task(NamedTuple):
         """See `choice.with_solved_table`. Fixed work means plain chains, and stored priors hold chains too."""
         if self.goal.steps is not None or self.request.store is not None:
             return self.estimator, None
-        return choice.with_solved_table(self.estimator, job.kernels, job.shortfalls())
+        shortfalls, n = job.shortfalls(), self.observed.spread.n
+        if (
+            is_traced(shortfalls)
+            and self.request.constraint is None
+            and job.arrays.null_nodes is None
+            and not is_traced(n)
+        ):
+            # A default box is as wide as the data, which lie within √n root mean squares of the null value.
+            shortfalls = np.log(n) / 2 if np.max(n) < 1e6 else shortfalls
+        return choice.with_solved_table(self.estimator, job.kernels, shortfalls)
 
     @contextlib.contextmanager
     def running(self, job: Job) -> Iterator[tuple[adaptive.Run, Rows]]:
