@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -82,6 +83,7 @@ def _unless_negligible(remainder: Array, rms: Array) -> Array:
     return remainder * (abs(remainder) > _NEGLIGIBLE * rms)
 
 
+@functools.lru_cache(maxsize=256)  # a call asks many times, and NumPy takes microseconds over each
 def batch_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(*shapes.values())

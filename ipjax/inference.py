@@ -94,11 +94,11 @@ class Task(NamedTuple):
         tolerance = 1e-6 if isinstance(self.estimator, choice.Exact) else self.goal.se / 10
         return standardise(inputs, self.estimator, tolerance)
 
-    def refined(self, job: Job) -> tuple[Estimator, Estimator | None]:
+    def refined(self, job: Job, shortfalls: Array) -> tuple[Estimator, Estimator | None]:
         """See `choice.with_solved_table`. Fixed work means plain chains, and stored priors hold chains too."""
         if self.goal.steps is not None or self.request.store is not None:
             return self.estimator, None
-        shortfalls, n = job.shortfalls(), self.observed.spread.n
+        n = self.observed.spread.n
         if (
             is_traced(shortfalls)
             and self.request.constraint is None
@@ -119,7 +119,13 @@ class Task(NamedTuple):
         with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
             allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
             run = adaptive.Run(
-                self.refined(job)[0], goal, request.direction, not self.why_not_recurrent, store, progress, allowance
+                self.refined(job, rows.shortfalls)[0],
+                goal,
+                request.direction,
+                not self.why_not_recurrent,
+                store,
+                progress,
+                allowance,
             )
             if request.options.checkpoint is not None:
                 subject = digest(stored_signature(rows.layout), rows.matrix, rows.kernels, rows.arrays)
@@ -241,7 +247,7 @@ def _traced(task: Task) -> Outcome:
         if isinstance(task.estimator, choice.Exact):
             outcome = Outcome.exact(job.error.shape, job.log_default_bf, job.error)
         else:
-            call = traced.Call(*task.refined(job), task.goal, request.direction)
+            call = traced.Call(*task.refined(job, job.shortfalls()), task.goal, request.direction)
             outcome = task.completed(job, traced.estimate(call, job, request.stored))
             # A trace cannot switch to float64 as an untraced call does, so it says where float32 falls short.
             coarse = limits.beyond_float32(job, task.estimator, patience=30) & (not x64_enabled())

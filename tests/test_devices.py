@@ -112,6 +112,7 @@ def test_other_calls_on_four_devices_agree_with_one(name):
     assert_same(run_all(4, [name])[0], CALLS[name]())
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_work_and_agree_even_if_only_one_has_a_checkpoint(alone, tmp_path):
     sweep(checkpoint=tmp_path / "ahead")
     first, second = two_processes([tmp_path / "ahead", tmp_path / "behind"])

@@ -11,6 +11,7 @@ from ipjax.cli import main
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW_PAGES = {"own-models.md", "linear-models.md", "jax.md", "constraints.md"}  # they compile many programs
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -22,7 +23,12 @@ def command_arguments(block):
 
 @pytest.mark.filterwarnings("error::ipjax.UnreliableWarning")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
+        for page in PAGES
+        if BLOCK.search(page.read_text("utf-8"))
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     matplotlib.use("Agg")

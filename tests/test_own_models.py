@@ -52,7 +52,7 @@ def assert_close(result, value, error=0.0):
     ("build", "family"),
     [
         (own.from_functions, "normal"),
-        (own.from_distribution, "normal"),
+        pytest.param(own.from_distribution, "normal", marks=slow),
         pytest.param(lambda family: own.from_functions(family, marginals=True), "normal", marks=slow),
         pytest.param(own.from_density, "normal", marks=slow),
         pytest.param(own.from_functions, "Cauchy", marks=slow),

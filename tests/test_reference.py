@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ipjax.OutsideBoxWarning")
 SLOW_VALUES = {"toothgrowth by supplement", "chickwts", "6 groups, 30 sd apart", "10 groups, 5 sd apart", "20 groups"}
 SLOW_VALUES |= {"newcomb, Cauchy", "darwin, Cauchy, b=1000", "darwin, Cauchy, box off the null"}
 SLOW_VALUES |= {"table 3, m=40, s=1.2, b=5s", "table 3, m=40, s=1.3, b=10s", "figure 4, third mean 2"}
-QUICK_DERIVATIVES = {"table 2, mean square 50, mean 0, b=10", "box 10,000 sd wide", "variance, b=2s"}
+QUICK_DERIVATIVES = {"table 2, mean square 50, mean 0, b=10", "box 10,000 sd wide"}
 QUICK_DERIVATIVES |= {"table 2, mean square 1, mean 0.8, b=10", "darwin, box off the null"}
 SLOPED = {name for name, case in CASES.items() if "derivative_error" in case}
 SAMPLE = arguments("normal_vs_laplace_location n=12")[1]
@@ -81,6 +81,7 @@ def test_a_chain_that_cannot_settle_names_the_constraint_that_would_help(problem
     assert "UNRELIABLE" in repr(result)
 
 
+@pytest.mark.slow
 def test_the_ergodic_estimator_is_marked_unreliable_on_twenty_groups():
     with pytest.warns(UnreliableWarning, match="a few draws carry the estimate"):
         result = ipjax.bayes_factor(*arguments("20 groups"), estimator="ergodic")

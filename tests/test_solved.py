@@ -60,7 +60,8 @@ def test_the_nodes_error_is_inside_the_standard_error(b):
     assert_within(np.mean(usual), finer.log_bf10, np.hypot(1e-4, np.std(usual) / 200**0.5))
 
 
-@pytest.mark.parametrize("work", [{}, pytest.param({"chains": 4096, "steps": 512}, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("work", [{}, {"chains": 4096, "steps": 512}])
 def test_the_cauchy_derivative_in_a_box_off_the_null(work):
     slope = ipjax.sensitivity.derivative(CAUCHY, HEAVY, Box(6.0, 3.0), **work)
     change = ipjax.bayes_factor(CAUCHY, HEAVY, Box(6 * np.exp([0.04, -0.04]), 3.0), key=1).difference(0, 1)

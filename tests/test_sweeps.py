@@ -147,7 +147,7 @@ def test_rows_that_fail_spoil_no_others_in_an_interpolated_batch():
 @pytest.mark.parametrize(
     ("problem", "data", "b", "center"),
     [
-        (PROBLEM, DARWIN, 120.0, 40.0),
+        pytest.param(PROBLEM, DARWIN, 120.0, 40.0, marks=pytest.mark.slow),
         (PROBLEM, DARWIN, 80.0, 0.0),
         pytest.param(problems.one_way_anova(3), PLANTS, 2.0, 5.5, marks=pytest.mark.slow),
         pytest.param(problems.normal_variance(0.5), PLANTS[0], 2.0, 5.5, marks=pytest.mark.slow),

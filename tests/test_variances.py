@@ -25,7 +25,8 @@ def uniforms(rows, lanes=2**15):
     return noise.from_key(jax.random.key(0), rows, jnp.ones(lanes))
 
 
-@pytest.mark.parametrize("name", ["variances", pytest.param("means", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["variances", "means"])
 def test_agrees_with_a_plain_chain(name):
     result = ipjax.bayes_factor(PROBLEMS[name], GROUPS, box(name), target_se=0.004)
     wanted, se = plain_chains.two_groups(GROUPS, -2.5, 3.5, getattr(box(name), "floor", 0.0))

@@ -34,7 +34,8 @@ class Inputs(NamedTuple):
 
     @property
     def data_shape(self) -> tuple[int, ...]:
-        return batch_shape(data=np.broadcast_shapes(*map(np.shape, self.frame)), problem=self.problem.shape)
+        own = batch_shape(**{name: np.shape(part) for name, part in self.frame._asdict().items()})
+        return batch_shape(data=own, problem=self.problem.shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
