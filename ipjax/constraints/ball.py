@@ -41,6 +41,7 @@ class Ball(Rejecting):
     name = "ball"
     measure = "size"
     is_round = True
+    __init__ = Rejecting.__init__  # as in `Box`
 
     @property
     def has_mass(self) -> bool:  # type: ignore[override]

@@ -27,6 +27,7 @@ class Box(Constraint):
     """
 
     name = "box"
+    __init__ = Constraint.__init__  # or a type checker derives one from the fields, with no default centre
 
     @staticmethod
     def between(low: Any, high: Any) -> "Box":

@@ -47,7 +47,7 @@ def _data_sets(effort: Effort) -> Iterator[Row]:
     def one(y: np.ndarray, key: jax.Array, box: ipjax.Box | None = None) -> ipjax.Result:
         return ipjax.bayes_factor(MEAN, y, box, key=key, target_se=effort.se(0.002))
 
-    for box, where in (None, "default boxes"), (ipjax.Box(5.0), "one box"):
+    for box, where in (None, "default boxes"), (ipjax.Box(6.0), "one box"):
         own, shared = (
             functools.partial(one, samples, box=box),
             jax.jit(jax.vmap(functools.partial(one, box=box), (0, None))),
