@@ -56,6 +56,7 @@ def measured(name, **keywords):
                 flops[stage] *= 32 / len(arguments[4]) if stage == "advance" else 1  # threads take a part each
             return function(*arguments, **axes)
 
+        call.pure = function.pure
         return call
 
     with pytest.MonkeyPatch.context() as patch:
