@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from ipjax.cli.commands import COMMANDS, Command
+from ipjax.cli.command import Command
+from ipjax.cli.commands import COMMANDS
 from ipjax.constraints import Ball, Box, SpreadBox
 from ipjax.core.constraint import Constraint
 from ipjax.numerics.tracing import as_finite, whole_number

@@ -3,45 +3,14 @@
 import contextlib
 import re
 from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from ipjax.cli import selection
+from ipjax.cli import family_comparison, selection
+from ipjax.cli.command import Columns, Command, number, one_sample, read_columns
 from ipjax.everyday import correlations, formulas, named, regression
 from ipjax.everyday.result import Comparison
 from ipjax.selection import Selection, select
 from ipjax.tables import Table
-
-Columns = dict[str, Any]  # the names analysed, as in the file, by the option that chose them
-Runner = Callable[[Table, Namespace, dict[str, Any]], tuple[Any, Columns]]
-# From a result to its text, or its fields for --json, and a function that saves its plots in a file.
-Presenter = Callable[[Any, Columns, Namespace], tuple[str | dict[str, Any], Callable[[str], None]]]
-
-
-class Command(NamedTuple):
-    summary: str
-    run: Runner  # given the table, the parsed arguments and the keywords of `bayes_factor`
-    options: dict[str, dict[str, Any]]  # the keywords of `add_argument`, by flag
-    examples: tuple[str, ...]
-    default_box: bool = True
-    takes_column: bool = True
-    in_ball: bool = False  # --b is the size of a ball, which has no centre to choose
-    present: Presenter | None = None  # for a result that is not one Bayes factor
-
-
-def _read(table: Table, given: Namespace, most: int | None, *roles: str) -> tuple[list[str], dict[str, Any], Columns]:
-    """The names of the values, the keywords that hand the table to a test, and a record of the columns used."""
-    labelling = {role: table.resolve(name) for role in roles if (name := getattr(given, role)) is not None}
-    found = [table.column(name, besides=labelling.values()) for name in given.column or [None]]
-    names, most = [column.name for column in found], 1 if "by" in labelling else most
-    if most is not None and len(names) > most:
-        raise ValueError(f"--column was given {len(names)} times, but here it can be given at most {most}")
-    if len(set(names)) < len(names):
-        raise ValueError("--column names the same column twice")
-    if len({*names, *labelling.values()}) < len(names) + len(labelling):
-        raise ValueError(f"--column and --{' and --'.join(labelling)} must name different columns")
-    data = dict(zip(names, found, strict=True)) | {name: table.column(name) for name in labelling.values()}
-    return names, {"data": data, **labelling}, {"columns": names, **labelling}
 
 
 def _names_in(formula: str) -> list[str]:
@@ -72,7 +41,7 @@ def formula_data(table: Table, texts: list[str]) -> tuple[dict[str, Any], Column
 
 
 def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
-    names, data, columns = _read(table, given, 2, "by", "subject")
+    names, data, columns = read_columns(table, given, 2, "by", "subject")
     if (given.subject is not None) != (given.paired and given.by is not None):
         raise ValueError("pairing the rows of a long table takes --paired, --by and --subject together")
     if given.paired and given.by is None and len(names) < 2:
@@ -85,14 +54,14 @@ def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Co
 def _anova(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
     if given.by is None and len(given.column or ()) < 2:
         raise ValueError("ANOVA needs at least two groups: give --by, or --column once for each group")
-    names, data, columns = _read(table, given, None, "by")
+    names, data, columns = read_columns(table, given, None, "by")
     return named.anova(*names, **data, order=given.order, **keywords), columns
 
 
 def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
     if given.by is None and len(given.column or ()) < 2:
         raise ValueError("this test needs two samples: give --by, or --column twice")
-    names, data, columns = _read(table, given, 2, "by")
+    names, data, columns = read_columns(table, given, 2, "by")
     return named.equal_variance_test(
         names[0], names[1] if names[1:] else None, **data, order=given.order, **keywords
     ), columns
@@ -124,21 +93,8 @@ def _correlation(table: Table, given: Namespace, keywords: dict[str, Any]) -> tu
         given.column = list(table.columns)
     if len(given.column or ()) < 2:
         raise ValueError("a correlation needs two variables: give --column twice")
-    names, data, columns = _read(table, given, 2)
+    names, data, columns = read_columns(table, given, 2)
     return correlations.correlation(names[0], names[1], **data, **keywords), columns
-
-
-def _one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:
-    def run(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
-        names, data, columns = _read(table, given, 1)
-        return test(*names, **data, **{name: getattr(given, name) for name in settings}, **keywords), columns
-
-    return run
-
-
-def _number(metavar: str, meaning: str, default: float | None = None) -> dict[str, Any]:
-    text = meaning if default is None else f"{meaning} (default: {default:g})"
-    return {"type": float, "metavar": metavar, "default": default, "required": default is None, "help": text}
 
 
 class _OneFactor(Action):
@@ -150,7 +106,6 @@ class _OneFactor(Action):
 
 _BY = {"action": _OneFactor, "metavar": "G", "help": "the column of group labels"}
 _WEIGHTS = {"metavar": "W", "help": "a column of weights; a row's variance is in inverse proportion"}
-_FAMILIES = "normal, Laplace, Cauchy, logistic, Gumbel, log-exponential, t4 (any df)"
 
 COMMANDS = {
     "ttest": Command(
@@ -158,7 +113,7 @@ COMMANDS = {
         _ttest,
         {
             "--by": _BY,
-            "--mu": _number("M", "the mean, or the difference, under the null", 0.0),
+            "--mu": number("M", "the mean, or the difference, under the null", 0.0),
             "--alternative": {
                 "choices": ("two-sided", "greater", "less", "directional"),
                 "default": "two-sided",
@@ -231,36 +186,22 @@ COMMANDS = {
     ),
     "variance": Command(
         "test whether a normal standard deviation is at most SIGMA0, or above it",
-        _one_sample(named.variance_test, "sigma0"),
-        {"--sigma0": _number("SIGMA0", "the boundary between the hypotheses")},
+        one_sample(named.variance_test, "sigma0"),
+        {"--sigma0": number("SIGMA0", "the boundary between the hypotheses")},
         ("darwin.csv --sigma0 30",),
     ),
     "cauchy": Command(
         "test the location of heavy-tailed (Cauchy) data",
-        _one_sample(named.cauchy_test, "theta0"),
-        {"--theta0": _number("THETA0", "the location under the null", 0.0)},
+        one_sample(named.cauchy_test, "theta0"),
+        {"--theta0": number("THETA0", "the location under the null", 0.0)},
         ("newcomb.csv --theta0 33.02",),
     ),
     "exponential": Command(
         "test whether an exponential mean is below THETA0, or above it",
-        _one_sample(named.exponential_test, "theta0"),
-        {"--theta0": _number("THETA0", "the boundary between the hypotheses")},
+        one_sample(named.exponential_test, "theta0"),
+        {"--theta0": number("THETA0", "the boundary between the hypotheses")},
         ("aircondit.csv --theta0 100",),
         default_box=False,
     ),
-    "families": Command(
-        "compare two families of distributions",
-        _one_sample(named.compare_families, "null", "alternative"),
-        {
-            "--null": {
-                "required": True,
-                "metavar": "FAMILY",
-                "help": f"{_FAMILIES}; or, for lifetimes, Weibull, log-normal, log-logistic",
-            },
-            "--alternative": {"required": True, "metavar": "FAMILY", "help": "another family of the same kind"},
-            "--floor": {"type": float, "metavar": "F", "help": "with --b, the least spread of a training sample"},
-        },
-        ("darwin.csv --null normal --alternative Laplace", "aircondit.csv --null Weibull --alternative log-normal"),
-        default_box=False,
-    ),
+    "families": family_comparison.COMMAND,
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ipjax import plots, sensitivity
-from ipjax.cli.commands import Columns
+from ipjax.cli.command import Columns
 from ipjax.everyday.result import Comparison
 from ipjax.sensitivity import Report
 from ipjax.wording import aligned, format_from_log, table_of

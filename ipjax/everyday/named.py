@@ -12,6 +12,7 @@ import numpy as np
 from ipjax import problems
 from ipjax.core.problem import Problem
 from ipjax.everyday import samples as read
+from ipjax.everyday.family_comparison import compare_families  # noqa: F401
 from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
 from ipjax.numerics.modules import replace
@@ -158,8 +159,3 @@ def cauchy_test(x: Any, theta0: Any = 0.0, *, data: Any = None, **keywords: Any)
 def exponential_test(x: Any, theta0: Any, *, data: Any = None, **keywords: Any) -> Comparison:
     """Is the mean of exponential data below `theta0`, or above it?"""
     return Comparison.of(problems.exponential_mean(theta0), _one(x, data), keywords)
-
-
-def compare_families(x: Any, null: Any, alternative: Any, *, data: Any = None, **keywords: Any) -> Comparison:
-    """Which of two families, such as "Weibull" and "log-normal", do the data follow? Both parameters are unknown."""
-    return Comparison.of(problems.location_scale_pair(null, alternative), _one(x, data), keywords)

@@ -1,0 +1,54 @@
+"""What a subcommand is, and the pieces that subcommands share."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ipjax.everyday.result import Comparison
+from ipjax.tables import Table
+
+Columns = dict[str, Any]  # the names analysed, as in the file, by the option that chose them
+Runner = Callable[[Table, Namespace, dict[str, Any]], tuple[Any, Columns]]
+# From a result to its text, or its fields for --json, and a function that saves its plots in a file.
+Presenter = Callable[[Any, Columns, Namespace], tuple[str | dict[str, Any], Callable[[str], None]]]
+
+
+class Command(NamedTuple):
+    summary: str
+    run: Runner  # given the table, the parsed arguments and the keywords of `bayes_factor`
+    options: dict[str, dict[str, Any]]  # the keywords of `add_argument`, by flag
+    examples: tuple[str, ...]
+    default_box: bool = True
+    takes_column: bool = True
+    in_ball: bool = False  # --b is the size of a ball, which has no centre to choose
+    present: Presenter | None = None  # for a result that is not one Bayes factor
+
+
+def read_columns(
+    table: Table, given: Namespace, most: int | None, *roles: str
+) -> tuple[list[str], dict[str, Any], Columns]:
+    """The names of the values, the keywords that hand the table to a test, and a record of the columns used."""
+    labelling = {role: table.resolve(name) for role in roles if (name := getattr(given, role)) is not None}
+    found = [table.column(name, besides=labelling.values()) for name in given.column or [None]]
+    names, most = [column.name for column in found], 1 if "by" in labelling else most
+    if most is not None and len(names) > most:
+        raise ValueError(f"--column was given {len(names)} times, but here it can be given at most {most}")
+    if len(set(names)) < len(names):
+        raise ValueError("--column names the same column twice")
+    if len({*names, *labelling.values()}) < len(names) + len(labelling):
+        raise ValueError(f"--column and --{' and --'.join(labelling)} must name different columns")
+    data = dict(zip(names, found, strict=True)) | {name: table.column(name) for name in labelling.values()}
+    return names, {"data": data, **labelling}, {"columns": names, **labelling}
+
+
+def one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:
+    def run(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+        names, data, columns = read_columns(table, given, 1)
+        return test(*names, **data, **{name: getattr(given, name) for name in settings}, **keywords), columns
+
+    return run
+
+
+def number(metavar: str, meaning: str, default: float | None = None) -> dict[str, Any]:
+    text = meaning if default is None else f"{meaning} (default: {default:g})"
+    return {"type": float, "metavar": metavar, "default": default, "required": default is None, "help": text}
