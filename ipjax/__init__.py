@@ -9,10 +9,10 @@ from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
 from ipjax.everyday.correlations import correlation
+from ipjax.everyday.family_comparison import compare_families
 from ipjax.everyday.named import (
     anova,
     cauchy_test,
-    compare_families,
     equal_variance_test,
     exponential_test,
     ttest,
