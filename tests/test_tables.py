@@ -143,6 +143,8 @@ def test_variants_read_like_the_clean_file(text):
         ("y\n1 234,5\n2 345,5\n", {}, [1234.5, 2345.5]),
         ('y\n"1,234,567"\n"1,234"\n', {}, [1234567, 1234]),
         ('y\n"$1,234"\n$5\n', {}, [1234, 5]),
+        ("y;g\n1.234;a\n987,5;b\n", {}, [1234, 987.5]),
+        ("g,y\na,6\nb,1\nc,2\nd,3\n", {}, [6, 1, 2, 3]),
         ("y\n15 %\n5 %\n", {}, [15, 5]),
         ("day,y\n2024-01-01,3\n2024-01-02,5\n", {}, [3, 5]),
         (COLUMN.replace("y", "2024"), {}, Y),
@@ -223,6 +225,8 @@ def test_only_numeric_column(text, options, expected):
         (NUMBERED + "max,7.7\n", "y", "line 8.*summary"),
         (NAMED + "\nSD,3.3\n", "y", "line 9.*summary"),
         ("g,y,rate\na,15.1,20\nb,2.5,30\nc,4.5,55\nWorld,22.1,31.7\n", "y", "line 5.*summary"),
+        ("g,y\nWorld,100\na,20\nb,30\nc,50\n", "y", "line 2.*summary.*delete it"),
+        ("y;g\n1,5;a\n3.456;b\n", "y", "line 3.*'3.456' is ambiguous"),
         ("score, year\n4,2001\n7,2002\n3,2003\n", "score", "two columns, or one"),
         ("y\n1.234 €\n2.500 €\n980 €\n", None, "'1.234 €' is ambiguous"),
         (COLUMN + "16.7\n", None, "line 8.*summary"),
@@ -332,6 +336,9 @@ def test_closing_rows_are_left_out_and_named(table, closing, marks):
         COLUMN + "\n2.783\n",
         NUMBERED + "Mean,2.783\nCI low,-2.7\nCI high,8.3\n",
         NAMED.replace("y\n", "y\nTotal,16.7\n"),
+        NAMED.replace("y\n", "y\nWorld,16.7\n"),
+        NUMBERED.replace("y\n", "y\n,16.7\n"),
+        NAMED.replace("\n", ",3.5\n").replace("y,3.5\n", "y,rate\nWorld,16.7,9.9\n"),
         NAMED.replace("\n", ",3.5\n").replace("y,3.5\n", "y,rate\nTotal,16.7,9.9\n"),
         NUMBERED + "count,6\nmean,2.783\nstd,5.258\nmin,-6.7\n25%,1.775\n50%,3.6\n75%,6.1\nmax,8.1\n",
         "g,y\na,4.9\na,-6.7\na,8.1\n,6.3\n\nb,1.6\nb,6.5\nb,2.3\n,10.4\n",
@@ -484,6 +491,9 @@ def outcome(text):
                 "9,−1.5,01\n",
                 "9,0.00000000000000000001234,a\n",
                 "9,oops,a\n",
+                "Source: Darwin,1876,London\n",
+                "9,1.5,Total\n",
+                "Total,1.5,a\n",
                 "9,True,a\n",
                 "9,inf,a\n",
                 "\n9,5%,a\n",
@@ -504,6 +514,35 @@ def test_a_long_file_is_read_as_a_short_one_is(monkeypatch, marks, change):
     else:
         assert found == expected or ("quotation marks" in found and found[:8] == expected[:8])
     assert "end" not in change or found == outcome(long_file(marks=marks))
+
+
+@pytest.mark.parametrize("label", ["a", '"two\nlines"'])
+@pytest.mark.parametrize("summary", ["Total,{sum:.2f}", "Mean,{mean:.4f}\nSD,{sd:.4f}", "b total,{all:.2f}"])
+@pytest.mark.parametrize("blocks", [(300,), (250, 400, 700)])
+def test_summaries_in_the_middle_of_a_long_file(monkeypatch, label, summary, blocks):
+    monkeypatch.setattr(delimited, "_LONG", 4000)
+    values = np.random.default_rng(0).normal(5, 2, 700).round(2)
+    lines = [f"{label if i == 260 else 'ab'[i % 2]},{value}\n" for i, value in enumerate(values)]
+    for end, block in zip(blocks, np.split(values, blocks), strict=False):
+        lines[end - 1] += summary.format(sum=block.sum(), mean=block.mean(), sd=block.std(), all=values.sum()) + "\n"
+    lines[330] += "Source: Darwin, 1876\n"
+    with pytest.warns(UserWarning, match="left out"):
+        assert_array_equal(read("g,y\n" + "".join(lines)).numbers("y"), values)
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_grand_total_under_any_name(place):
+    rows = ["Chad,17.7", "Fiji,0.9", "Peru,34.0", "Togo,8.8", "Yemen,33.7"]
+    rows.insert(place, "World,95.1")
+    with pytest.warns(UserWarning, match="left out.*World"):
+        assert_array_equal(read("land,y\n" + "\n".join(rows)).numbers("y"), [17.7, 0.9, 34, 8.8, 33.7])
+
+
+def test_typed_numbers_with_both_decimal_marks(tmp_path):
+    path = write_workbook(tmp_path / "typed.xlsx", data=[["y"], ["1,5"], ["3.456"], [2.25]])
+    with pytest.raises(ValueError, match=r"line 3.*'3.456' is ambiguous.*one mark"):
+        read_table(path).numbers("y")
+    assert_array_equal(read_table(path, decimal=",").numbers("y"), [1.5, 3456, 2.25])
 
 
 def test_every_column_of_a_long_wide_file():

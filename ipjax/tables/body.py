@@ -31,6 +31,14 @@ _LABEL = re.compile(
     "|".join(rf"(?P<{name}>{words})" for name, words in _WORDS.items()).join([r"(?:.*\s)??\W*(?:", r")(?:\W.*)?"]),
     re.IGNORECASE,
 )
+_TOTAL_OR_MEAN = re.compile(rf" (?:{_WORDS['sum']}|{_WORDS['mean']}|overall)(?= )")
+Span = tuple[float, float]  # the lines between two, which are not included
+EVERYWHERE, NOWHERE = (0, np.inf), (0, 0)
+
+
+def summary_words(words: str) -> list[str]:
+    """The words such as total or mean in lower-case text."""
+    return [word.strip() for word in _TOTAL_OR_MEAN.findall(f" {words} ")]
 
 
 def statistic_named(cell: str) -> str | None:
@@ -66,12 +74,12 @@ def _statistics(values: np.ndarray) -> dict[str, list[float]]:
 
 @dataclasses.dataclass
 class Body:
-    """The rows below the header. Of a long file these are its ends, and `values` supplies the rest."""
+    """The rows below the header. Of a long file these are its ends and excerpts, and `values` supplies the rest."""
 
     rows: list[Row]
     header: Row
     numeric: list[int]  # the positions of columns of numbers
-    values: Callable[[int, list[Row], bool], np.ndarray]  # a column's numbers in some rows, and in the file's middle
+    values: Callable[[int, list[Row], Span], np.ndarray]  # a column's numbers in rows and a span of the middle
 
     def __post_init__(self) -> None:
         gaps = [row.lines_before(later) for row, later in itertools.pairwise(self.rows[:SAMPLE_ROWS])]
@@ -83,12 +91,12 @@ class Body:
     def numbered(self, row: Row) -> list[int]:
         return [position for position in self.numeric if is_numeral(row.cell(position))]
 
-    def matches(self, row: Row, position: int, others: list[Row], *, whole: bool, rounded: bool = False) -> set[str]:
+    def matches(self, row: Row, position: int, others: list[Row], span: Span, rounded: bool = False) -> set[str]:
         """The statistics of the other rows that a cell equals, to the digits that it shows.
 
-        `whole` adds a long file's middle to them. `rounded` allows for a sum of values with more digits than they show.
+        A long file's middle adds its lines in `span`. `rounded` allows for a sum of values that hide some digits.
         """
-        known, own = self.values(position, others, whole), self.values(position, [row], False)
+        known, own = self.values(position, others, span), self.values(position, [row], NOWHERE)
         if len(known) < 2 or not len(own):
             return set()
         decimals = decimals_of(row.cells[position])

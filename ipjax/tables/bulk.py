@@ -1,10 +1,11 @@
-"""The middle of a long text file, which holds only observations. pandas reads it."""
+"""The middle of a long text file. pandas reads it, once the few rows that may not be observations are taken out."""
 
 import array
 import contextlib
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,13 @@ import numpy as np
 
 from ipjax.levels import Coded, factorize
 from ipjax.numerals import MISSING_NUMBERS
+from ipjax.tables.body import summary_words
 from ipjax.tables.rows import SAMPLE_ROWS, Row
+
+_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
+_AS_WORDS = bytes.maketrans(_NOT_LETTERS, b" " * len(_NOT_LETTERS))
+_CHUNK = 1 << 18  # bytes, whose words fit in the processor's cache
+_CONTEXT = 4  # rows on each side of an excerpt, such as the SD below a mean
 
 
 class Bulk:
@@ -48,6 +55,43 @@ class Bulk:
         if b'"' in marks:
             marks = re.sub(rb'"[^"\n]*"', b"", marks.replace(b'""', b""))
         return marks == (separator * (self._width - 1) + b"\n") * len(self.lines)
+
+    def _suspects(self) -> list[int]:
+        """Where notes such as "Source:" and words such as "total" stand. A word that is common there names a group."""
+        content, start, usual = self.content, 0, b""
+        words: set[str] = set()
+        while start < len(content):
+            stop = content.find(b"\n", start + _CHUNK) + 1 or len(content)
+            chunk, start = content[start:stop], stop
+            if re.fullmatch(b"(?:%b)*+" % usual, chunk.translate(None, _NOT_LETTERS)):
+                continue  # the same few labels again, which is several times faster to see than to split
+            distinct = sorted(set(chunk.translate(_AS_WORDS).split()), key=len, reverse=True)
+            text, usual = b" ".join(distinct).decode(), b"|".join(distinct) if len(distinct) < 30 else b""
+            if found := summary_words(text.lower()):
+                words.update(word for word in text.split() if word.lower() in found)
+        patterns = [re.escape(word.encode()) + rb"(?![a-z])" for word in words]
+        patterns += [rb":(?<=[a-zA-Z. ]:)"] if b":" in content else []
+        places = (list(itertools.islice(re.finditer(pattern, content), SAMPLE_ROWS)) for pattern in patterns)
+        return [match.start() for matches in places if len(matches) < SAMPLE_ROWS for match in matches]
+
+    def take_excerpts(self) -> list[Row]:
+        """Remove and return the rows about each possible note or summary, to be judged as a short file's are."""
+        if not (suspects := self._suspects()):
+            return []
+        codes = np.frombuffer(self.content, np.uint8)
+        ends = np.flatnonzero(codes == ord("\n")) + 1
+        if len(ends) > len(self.lines):  # some are inside quoted cells
+            ends = ends[np.flatnonzero(codes == ord('"')).searchsorted(ends) % 2 == 0]
+        near = ends.searchsorted(suspects, "right")[:, None] + np.arange(-_CONTEXT, _CONTEXT + 1)
+        taken = np.unique(near.clip(0, len(ends) - 1))
+        starts, stops = np.where(taken, ends[taken - 1], 0).tolist(), ends[taken].tolist()
+        texts = (self.content[start:stop].decode() for start, stop in zip(starts, stops, strict=True))
+        records = csv.reader(texts, delimiter=self.separator, skipinitialspace=True)
+        rows = [Row(self.lines[i], tuple(map(str.strip, cells))) for i, cells in zip(taken, records, strict=True)]
+        self.content = b"".join(self.content[a:b] for a, b in zip([0, *stops], [*starts, None], strict=True))
+        lines = np.arange(len(ends)) + self.first_line if isinstance(self.lines, range) else self.lines
+        self.lines = array.array("q", np.delete(lines, taken).tobytes())
+        return [row for row in rows if any(row.cells)]
 
     def _read(self, positions: list[int], **options: Any) -> Any:
         import pandas as pd

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 
 from ipjax.numerals import is_date, is_numeral
-from ipjax.tables.body import Body, decimals_of, statistic_named
+from ipjax.tables.body import EVERYWHERE, NOWHERE, Body, decimals_of, statistic_named
 from ipjax.tables.rows import SAMPLE_ROWS, Row, is_text
 
 _CLAIMS = {"sum": {"sum", "mean", "n"}, "overall": {"sum", "mean", "n"}}  # a total row may hold means and counts
@@ -26,7 +26,32 @@ def find_summaries(body: Body, formulas: set[int]) -> list[Row]:
     found |= _labelled_summaries(body) | _subtotals(body)
     found |= _rows_below(body, found)
     rest = dataclasses.replace(body, rows=[row for row in rows if row not in found])
-    return sorted(found | _unlabelled_summaries(rest))
+    return sorted(found | (_unlabelled_summaries(rest) or _grand_total(rest)))
+
+
+def _grand_total(body: Body) -> set[Row]:
+    """A row with a label of its own, such as World, whose number is the largest in its column and the rest's sum."""
+    rows = body.rows
+    for position in body.numeric if len(rows) > 3 else []:
+        filled = [row for row in rows if is_numeral(row.cell(position))]
+        values = body.values(position, filled, NOWHERE)
+        if len(values) < 4 or 2 * (largest := abs(values).max()) < 0.99 * abs(values.sum()):
+            continue
+        row = filled[abs(values).argmax()]
+        others, first = [other for other in rows if other != row], row == rows[0]
+        one_sign = values.min() * values.max() >= 0
+        lacks_id = not row.cells[0] and all(other.cells[0] for other in others)
+        named = any(is_text(cell) and all(cell != one.cell(i) for one in others) for i, cell in enumerate(row.cells))
+        if not (named or lacks_id) or not (first or (one_sign and len(values) > 5)):
+            continue
+        if len(others) > SAMPLE_ROWS and not _stands_out(row, position, others):
+            continue
+        matches = {position: body.matches(row, position, others, EVERYWHERE, rounded=first and one_sign)}
+        if _is_sum(matches) and _is_striking(row, others, matches):
+            return {row}
+        if _is_sum(matches) and first and one_sign and largest >= 20:
+            raise _ask(row, "delete it")
+    return set()
 
 
 def _rows_below(body: Body, found: set[Row]) -> set[Row]:
@@ -48,11 +73,11 @@ def _rows_below(body: Body, found: set[Row]) -> set[Row]:
     return set(below)
 
 
-def _ask(row: Row) -> ValueError:
-    shown = ", ".join(filter(None, row.cells[:6]))
+def _ask(row: Row, remedy: str = "") -> ValueError:
+    shown, remedy = ", ".join(filter(None, row.cells[:6])), remedy or f"give --last-line {row.line - 1} to leave it out"
     return ValueError(
-        f"line {row.line} ({shown!r}) looks like a summary, not an observation; give --last-line {row.line - 1} "
-        f"to leave it out, or --last-line with the table's last line to keep it"
+        f"line {row.line} ({shown!r}) looks like a summary, not an observation; {remedy}, "
+        "or give --last-line with the table's last line to keep it"
     )
 
 
@@ -62,15 +87,17 @@ def _borne_out(body: Body, labels: dict[Row, str]) -> dict[str, bool]:
     plain = [row for row in rows if row not in labels]
     convincing = dict.fromkeys(counts, False)
     group: list[Row] = []
+    start = 0  # the line of the summary above the group
     for index, row in enumerate(rows):
         if row not in labels:
-            group = [] if rows[index - 1] in labels else group
+            if index and rows[index - 1] in labels:
+                group, start = [], rows[index - 1].line
             group.append(row)
         elif (label := labels[row]) in convincing:
             name, closes, positions = str(statistic_named(label)), row.line > plain[-1].line, body.numbered(row)
-            bases = [(group, False), (plain, True), (rows[:index], True)]
+            bases = [(group, (start, row.line)), (plain, EVERYWHERE), (rows[:index], (0, row.line))]
             found = [
-                set().union(*(body.matches(row, i, base, whole=whole, rounded=closes) for base, whole in bases))
+                set().union(*(body.matches(row, i, base, span, rounded=closes) for base, span in bases))
                 for i in positions
             ]
             # A total row may hold a sum in one column, and a rate in the next.
@@ -158,7 +185,7 @@ def _subtotals(body: Body) -> set[Row]:
         return set()
     for before, end in itertools.pairwise([-1, *ends]):
         block, row = rows[before + 1 : end], rows[end]
-        matches = [body.matches(row, position, block, whole=False) for position in body.numbered(row)]
+        matches = [body.matches(row, position, block, NOWHERE) for position in body.numbered(row)]
         if not matches or not all(names & {"sum", "mean"} and not names & {"min", "max"} for names in matches):
             return set()
     return {rows[end] for end in ends}
@@ -215,7 +242,7 @@ def _unlabelled_summaries(body: Body) -> set[Row]:
             continue
         if not cues and len(above) > SAMPLE_ROWS and not _stands_out(row, positions[0], above):
             continue  # which spares a long file the reading of every column
-        matches = {position: body.matches(row, position, above, whole=True) for position in positions}
+        matches = {position: body.matches(row, position, above, EVERYWHERE) for position in positions}
         striking = _is_striking(row, above, matches)
         if (striking and cues) or (all(matches.values()) and cues == 2):
             found.add(row)
@@ -239,7 +266,7 @@ def _is_run_of_statistics(body: Body, run: list[Row], above: list[Row]) -> bool:
     """Each row holds a statistic such as the mean, and one of them beyond chance."""
     striking = False
     for row in run:
-        matches = {position: body.matches(row, position, above, whole=False) for position in body.numbered(row)}
+        matches = {position: body.matches(row, position, above, NOWHERE) for position in body.numbered(row)}
         if not matches or not all(names & {*_COMPUTED, "n", "median"} for names in matches.values()):
             return False
         striking |= _is_striking(row, above, matches)

@@ -4,6 +4,8 @@ import bisect
 import contextlib
 import dataclasses
 import functools
+import heapq
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -15,7 +17,7 @@ from ipjax.announcements import warn
 from ipjax.levels import Coded, factorize, lookalikes
 from ipjax.numerals import MISSING_LABELS, MISSING_NUMBERS, Misfit, is_numeral
 from ipjax.tables import headers, notes
-from ipjax.tables.body import Body
+from ipjax.tables.body import Body, Span, statistic_named
 from ipjax.tables.rows import HEADER_HINT, NOT_CALCULATED, SAMPLE_ROWS, Reading, Row, numeric_positions, require_width
 from ipjax.tables.sheet import Sheet
 from ipjax.tables.summaries import find_summaries
@@ -41,6 +43,7 @@ def table_of(sheet: Sheet, reading: Reading) -> Table:
 
     if sheet.middle is not None:
         sheet.middle.tidy(header, keeps)
+        rows = sorted([*rows, *filter(is_entry, sheet.middle.take_excerpts())])
     style = _Style(sheet, reading.decimal, rows[:SAMPLE_ROWS], numeric)
     if reading.last_line is None:
         rows = _without_closing(Body(rows, header, numeric, style.known_values), sheet)
@@ -75,7 +78,7 @@ def _without_closing(body: Body, sheet: Sheet) -> list[Row]:
     kept = notes.without_notes(body)
     summaries = find_summaries(dataclasses.replace(body, rows=kept), sheet.totals)
     if sheet.middle is not None:
-        for label in {cell for row in summaries for cell in row.cells if cell[:1].isalpha()}:
+        for label in {cell for row in summaries for cell in row.cells if statistic_named(cell)}:
             if label.encode() in sheet.middle.content:
                 raise ValueError(f"rows labelled {label!r} look like summaries among the observations; delete them")
     # Prose in the very next row may be a value, such as "below the detection limit".
@@ -124,14 +127,17 @@ class _Style:
         middle = self.sheet.middle
         return None if middle is None or ends.unit else middle.floats(position, decimal, self.numeric)
 
-    def known_values(self, position: int, rows: list[Row], with_middle: bool) -> np.ndarray:
+    def known_values(self, position: int, rows: list[Row], span: Span) -> np.ndarray:
         """The numbers that can be read, for checking a total."""
         texts = list(filter(is_numeral, (row.cell(position) for row in rows)))
+        start, stop = (bisect.bisect(self.sheet.middle.lines, line) if self.sheet.middle else 0 for line in span)
         for decimal in (self.decimal, self.shown_decimal, ".", ","):
             with contextlib.suppress(Misfit):
                 ends = numerals.read_numbers(texts, decimal, self.sheet.likely_decimal)
-                middle = self.middle_floats(position, ends) if with_middle else None
-                return ends.values if middle is None else np.append(ends.values, middle[~np.isnan(middle)])
+                middle = self.middle_floats(position, ends) if start < stop else None
+                if middle is None:
+                    return ends.values
+                return np.append(ends.values, middle[start:stop][~np.isnan(middle[start:stop])])
         return np.empty(0)
 
 
@@ -146,13 +152,10 @@ class _TextColumn(FileColumn):
     def _cells(self) -> list[str]:
         return [row.cell(self.position) for row in self.rows]
 
-    @property
-    def _before_middle(self) -> int:
-        middle = self.style.sheet.middle
-        return len(self.rows) if middle is None else bisect.bisect(self.rows, middle.first_line, key=lambda r: r.line)
-
     def _with_middle(self, ends: np.ndarray, middle: np.ndarray) -> np.ndarray:
-        return np.concatenate([ends[: self._before_middle], middle, ends[self._before_middle :]])
+        lines = self.style.sheet.middle.lines if self.style.sheet.middle else []
+        places = [bisect.bisect(lines, row.line) for row in self.rows]
+        return np.insert(middle.astype(np.result_type(ends, middle), copy=False), places, ends)
 
     @functools.cached_property
     def _texts(self) -> Coded:
@@ -172,11 +175,8 @@ class _TextColumn(FileColumn):
         return coded
 
     def _line(self, row: int) -> int:
-        before, middle = self._before_middle, self.style.sheet.middle
-        if middle is None or row < before:
-            return self.rows[row].line
-        inside = row - before < len(middle.lines)
-        return middle.lines[row - before] if inside else self.rows[row - len(middle.lines)].line
+        middle = self.style.sheet.middle.lines if self.style.sheet.middle else []
+        return next(itertools.islice(heapq.merge((one.line for one in self.rows), middle), row, None))
 
     @contextlib.contextmanager
     def _naming_the_line(self) -> Iterator[None]:
