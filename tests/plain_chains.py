@@ -110,3 +110,33 @@ def two_groups(groups, low, high, floor=0.0, steps=10_000):
     statistics = np.array([(len(group), np.mean(group), len(group) * np.var(group)) for group in groups]).T.copy()
     limits = float(low), float(high), float(floor)
     return ratio_of_means(_two_groups(np.random.default_rng(0), floor > 0, *statistics, *limits, 100, steps))
+
+
+@numba.njit
+def _interval(rng, n, means, squares, low, high, edge_low, edge_high, batches, steps):
+    """The contrast is the mean, or the first mean less the second. Its posterior is Cauchy, drawn by inversion."""
+    groups, sums = len(n), np.zeros((batches + 1, 2))
+    mu, sd = np.full(groups, (edge_low + edge_high) / 2), edge_high - edge_low
+    for step in range((batches + 1) * steps * 2):
+        twice = rng.integers(0, groups)
+        x, counts = np.array([_value(rng, one, sd, edge_low, edge_high) for one in mu]), np.ones(groups)
+        gap = _value(rng, mu[twice], sd, edge_low, edge_high) - x[twice]
+        x[twice], counts[twice] = x[twice] + gap / 2, 2
+        seen, error = x[0] - x[1:].sum(), np.sqrt((1 / counts).sum())
+        width = abs(gap) * error / 2**0.5
+        first, last = np.arctan((low - seen) / width), np.arctan((high - seen) / width)
+        contrast = seen + width * np.tan(rng.uniform(last, first + np.pi) if step % 2 else rng.uniform(first, last))
+        sd = np.sqrt((gap**2 / 2 + ((contrast - seen) / error) ** 2) / (2 * rng.standard_exponential()))
+        mu[0] = contrast
+        if groups == 2:
+            mu[1] = rng.normal(((counts * x).sum() - counts[0] * contrast) / 3, sd / 3**0.5)
+            mu[0] += mu[1]
+        misfit = (squares + n * (means - mu) ** 2).sum() / (2 * sd**2)
+        sums[step // (2 * steps), step % 2] += np.exp(n.sum() * (0.5 - np.log(sd)) - misfit)
+    return np.log(sums[1:])
+
+
+def interval(groups, low, high, box, steps=5_000):
+    statistics = np.array([(len(group), np.mean(group), len(group) * np.var(group)) for group in groups]).T.copy()
+    limits = map(float, (low, high, box.center - box.b, box.center + box.b))
+    return ratio_of_means(_interval(np.random.default_rng(0), *statistics, *limits, 100, steps))

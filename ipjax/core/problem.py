@@ -62,8 +62,11 @@ class Problem(Module):
         pair, exact = (one and one.as_of_now(observations) for one in (self.pair, self.exact))
         return replace(self, pair=pair, exact=exact)
 
+    def spoken_value(self) -> str:
+        return "the null value" if self.value is None or is_traced(self.value) else in_turn(self.value)
+
     def describe(self) -> Wording:
-        value = "the null value" if self.value is None or is_traced(self.value) else in_turn(self.value)
+        value = self.spoken_value()
         return Wording(*(text.format(value=value) for text in self.wording))
 
     def why_not_recurrent(self, constraint: Constraint) -> str | None:

@@ -8,6 +8,7 @@ from ipjax.core.problem import Problem
 from ipjax.core.vectorised import VectorisedModel
 from ipjax.data import Summary
 from ipjax.models.exponential import ExponentialModel
+from ipjax.models.interval import IntervalNormalModel
 from ipjax.models.linear.reduced import ReducedModel
 from ipjax.models.location_scale import LocationScaleModel
 from ipjax.models.normal import NormalModel
@@ -30,7 +31,7 @@ class Truth(NamedTuple):
         if (
             problem.shape
             or not problem.has_effect
-            or isinstance(model, ReducedModel)
+            or isinstance(model, ReducedModel | IntervalNormalModel)
             or not isinstance(model, NormalModel | ExponentialModel | LocationScaleModel)
         ):
             raise ValueError("this problem has no single effect size; simulate the data sets and pass them as a batch")

@@ -11,6 +11,7 @@ from ipjax.problems.family_pairs import (
     point_null,
     scale_pair,
 )
+from ipjax.problems.intervals import normal_mean_interval, two_sample_interval
 from ipjax.problems.linear import linear_models
 from ipjax.problems.own import pair
 from ipjax.problems.parameter_tests import (
@@ -35,6 +36,7 @@ __all__ = [
     "location_pair",
     "location_scale_pair",
     "normal_mean",
+    "normal_mean_interval",
     "normal_mean_known_variance",
     "normal_variance",
     "normal_vs_laplace_location",
@@ -45,6 +47,7 @@ __all__ = [
     "pair",
     "point_null",
     "scale_pair",
+    "two_sample_interval",
     "two_sample_means",
     "unequal_variance_means",
 ]
