@@ -1,5 +1,6 @@
 """Draws that are kept on request: paths of the chain, and weighted points of the alternative's posterior."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -71,8 +72,9 @@ def _along_chains(bridge: Bridge, row: Row, arrays: DataArrays, theta0: Theta, k
     return jax.tree.map(lambda leaf: jnp.concatenate(leaf[filling:], -1), alternative)
 
 
-@placement.Compiled
-def posterior(static: Static, packed: Array, arrays: DataArrays, prior: PyTree, key: Array) -> tuple[Theta, Array]:
+def _posterior(
+    static: Static, packed: Array, arrays: DataArrays, prior: PyTree, key: Array, points: int = _POSTERIOR_POINTS
+) -> tuple[Theta, Array]:
     """Draws in the data's frame and log weights, with axes (..., replicates, points).
 
     `prior` is a table, or the places of settled chains, or nothing where the prior has a closed form.
@@ -84,9 +86,13 @@ def posterior(static: Static, packed: Array, arrays: DataArrays, prior: PyTree, 
         assert isinstance(estimator, Integrating)
 
         def replicate(ratio: Array, shift: Array) -> tuple[Theta, Array]:
-            u = noise.uniforms(shift, _POSTERIOR_POINTS, packed.dtype)
+            u = noise.uniforms(shift, points, packed.dtype)
             return estimator.alternative_draws(row, arrays, prior and replace(prior, ratio=ratio), u)
 
         shifts = noise.shifts(key, _FIRST_COUNTER, estimator.replicates, estimator.noise_size(row.pair))
         found = jax.vmap(replicate)(prior and prior.ratio, shifts)
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -2), found)
+
+
+posterior = placement.Compiled(_posterior)
+brief_posterior = placement.Compiled(functools.partial(_posterior, points=128))  # for each row of a large batch
