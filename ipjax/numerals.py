@@ -108,6 +108,7 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
         # Beside percentages, a bare 0.2 may be 0.2% or 20%.
         if other != unit and (other or (unit == "%" and found[index][0] != "0")):
             raise Misfit(index, f"is not in {unit}, as {example!r} is; write them all in one unit")
+    given = decimal
     if any(match["after"] in ("€", "EUR", "kr", "kr.", "zł", "Kč") for match in found.values()):
         likely = None  # those who write 1.234 € mostly mean thousands
     try:
@@ -124,7 +125,20 @@ def read_numbers(texts: Sequence[str], decimal: str | None = None, likely: str |
     values = np.array([text or "nan" for text in plain.replace("--", "-").replace("-+", "-").split("\0")], float)
     if np.isinf(values).any():
         raise Misfit(int(np.isinf(values).argmax()), "is infinite; correct it or write NA")
+    if decimal and not given and unit in (None, "%"):
+        _refuse_mixed_marks({index: match["digits"] for index, match in found.items()}, decimal, values)
     return Quantities(values, unit, decimal)
+
+
+def _refuse_mixed_marks(digits: dict[int, str], decimal: str, values: np.ndarray) -> None:
+    """Beside 1,5 the point in 3.456 may well be a decimal one too, unless the other numbers are large."""
+    other = "." if decimal == "," else ","
+    grouped = [index for index, text in digits.items() if other in text]
+    if grouped and all(_FORMS[other].fullmatch(digits[index]) for index in grouped):
+        small = np.abs(values[np.abs(values) < 1000])
+        if len(small) and np.median(small) < 100:
+            problem = f"is ambiguous, as other values mark decimals with {decimal!r}; write them all with one mark"
+            raise Misfit(grouped[0], f"{problem} or, if {other!r} marks thousands, give --decimal {decimal}")
 
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
