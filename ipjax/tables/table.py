@@ -3,7 +3,7 @@
 import abc
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Table:
     def __init__(self, found: Sequence[FileColumn]) -> None:
         self._found = found
         self.columns = [column.name for column in found]
+
+    def __iter__(self) -> Iterator[FileColumn]:
+        """Every column, even those that share a name."""
+        return iter(self._found)
 
     def column(self, name: str | None, besides: Collection[str] = ()) -> FileColumn:
         """A column, as every test takes one. None stands for the only numeric one, apart from those in `besides`."""
