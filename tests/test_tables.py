@@ -145,6 +145,7 @@ def test_variants_read_like_the_clean_file(text):
         ('y\n"$1,234"\n$5\n', {}, [1234, 5]),
         ("y;g\n1.234;a\n987,5;b\n", {}, [1234, 987.5]),
         ("g,y\na,6\nb,1\nc,2\nd,3\n", {}, [6, 1, 2, 3]),
+        ("y\nn/a\n1.5\nn.a.\n2\n", {}, [np.nan, 1.5, np.nan, 2]),
         ("y\n15 %\n5 %\n", {}, [15, 5]),
         ("day,y\n2024-01-01,3\n2024-01-02,5\n", {}, [3, 5]),
         (COLUMN.replace("y", "2024"), {}, Y),

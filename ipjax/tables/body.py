@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ipjax.numerals import is_numeral
+from ipjax.numerals import MISSING_NUMBERS, is_numeral
 from ipjax.tables.rows import SAMPLE_ROWS, Row
 
 _WORDS = {
@@ -43,7 +43,7 @@ def summary_words(words: str) -> list[str]:
 
 def statistic_named(cell: str) -> str | None:
     """Other words may come before Total or Mean, as in "North total"."""
-    match = _LABEL.fullmatch(cell) if len(cell) < 50 else None
+    match = _LABEL.fullmatch(cell) if len(cell) < 50 and cell not in MISSING_NUMBERS else None  # n/a is not n
     if match is None or match.lastgroup is None or re.match(r"(?:above|below|on|low|high) ", cell, re.IGNORECASE):
         return None
     qualified = re.search(r"\w", cell[: match.start(match.lastgroup)])
