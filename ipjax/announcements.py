@@ -51,10 +51,8 @@ def announce(result: _R) -> _R:
     """Warn of unreliable rows, with the first one's cause."""
     # Under a plain grad the flag is concrete, but the figures that a warning would quote are not.
     if not is_traced(result.log_bf10, result.reliable) and not result.reliable.all():
-        subject, first = "the Bayes factor is unreliable", result
+        subject, (where, first) = "the Bayes factor is unreliable", result.first_unreliable()
         if result.shape:
-            index = tuple(np.argwhere(~result.reliable)[0].tolist())
-            subject = f"{(~result.reliable).sum()} of {result.reliable.size} Bayes factors are unreliable; at {index}"
-            first = result[index]
+            subject = f"{(~result.reliable).sum()} of {result.reliable.size} Bayes factors are unreliable; {where}"
         warn(f"{subject}: {'; '.join(first.complaints())}", UnreliableWarning)
     return result

@@ -12,7 +12,7 @@ from ipjax.core.constraint import Constraint
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, as_finite, is_traced, namespace
-from ipjax.wording import Wording, format_from_log, strength, table_of
+from ipjax.wording import Wording, format_from_log, method_in_words, strength, table_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,18 @@ class Difference(NamedTuple):
 
 
 class Result(Module):
-    """A Bayes factor of the alternative against the null. Logs are natural."""
+    """A Bayes factor of the alternative against the null, or a batch of them. Logs are natural.
+
+    Attributes:
+        log_bf10, se: the log of the Bayes factor, and its standard error. `bf10` and `bf01` follow from it.
+        reliable: whether every diagnostic passed. If not, `complaints()` says why.
+        diagnostics, effort: the figures behind that, and what was run.
+        n, constraint, estimator, key: what was used.
+
+    >>> result = ipjax.bayes_factor(ipjax.problems.normal_mean([0.0, 20.0]), ipjax.Summary(15, 20.9, 37.7))
+    >>> result.shape, result.bf10.round(1).tolist(), bool(result[0].reliable)
+    ((2,), [1.3, 0.2], True)
+    """
 
     log_bf10: Array
     se: Array  # the standard error of log_bf10
@@ -64,7 +75,14 @@ class Result(Module):
         return _exponential(-self.log_bf10)
 
     def prob_null(self, prior_odds: Any = 1.0) -> Array:
-        """The null's posterior probability. `prior_odds` is P(null) / P(alternative)."""
+        """The null's posterior probability.
+
+        Args:
+            prior_odds: P(null) / P(alternative).
+
+        >>> print(f"{ipjax.ttest(ipjax.Summary(15, 20.9, 37.7)).prob_null(prior_odds=3):.1f}")
+        0.7
+        """
         prior_odds = as_finite(prior_odds, "prior_odds", positive=True)
         xp = namespace(self.log_bf10, prior_odds)
         with np.errstate(invalid="ignore"):
@@ -78,11 +96,14 @@ class Result(Module):
             if index not in (labels := self._labels()):
                 raise KeyError(f"no constraint set is labelled {index!r}; the labels are {labels}")
             index = labels.index(index)
-        xp, rows = namespace(self), np.arange(math.prod(self.shape)).reshape(self.shape)[index]
+        return self._rows(np.unravel_index(np.arange(math.prod(self.shape)).reshape(self.shape)[index], self.shape))
+
+    def _rows(self, at: tuple[Array, ...]) -> Self:
+        xp = namespace(self)
         fields = {name: value for name, value in vars(self).items() if name not in self.shared_fields}
         fields["constraint"] = jax.tree.map(lambda leaf: xp.broadcast_to(leaf, self.shape), self.constraint)
         fields["key_data"] = xp.broadcast_to(self.key_data, (*self.shape, 2))
-        fields = take(fields, np.unravel_index(rows, self.shape))
+        fields = take(fields, at)
         return replace(self, **fields | fields["constraint"].own_fields())
 
     def _labels(self) -> list[str]:
@@ -91,14 +112,26 @@ class Result(Module):
         return [] if labels is None else labels.reshape(len(labels), -1)[:, 0].tolist()
 
     def difference(self, first: Any, second: Any) -> Difference:
-        """log_bf10[first] - log_bf10[second]. Shared random numbers make its error smaller than either's."""
+        """log_bf10[first] - log_bf10[second]. Shared random numbers make its error smaller than either's.
+
+        Args:
+            first, second: indices of the batch.
+
+        >>> result = ipjax.ttest(ipjax.Summary(15, [20.9, 0.0], 37.7))
+        >>> print(f"{result.difference(0, 1).value:.0f}")
+        2
+        """
         a, b = self[first], self[second]
         shared = [row.se**2 - quality.spread_se(row.deviations) ** 2 for row in (a, b)]
         variance = quality.spread_se(a.deviations - b.deviations) ** 2 + abs(shared[0]) + abs(shared[1])
         return Difference(a.log_bf10 - b.log_bf10, variance**0.5)
 
     def complaints(self) -> list[str]:
-        """Why a single result is unreliable, and what to try; empty if it is reliable."""
+        """Why a single result is unreliable, and what to try; empty if it is reliable.
+
+        >>> ipjax.ttest(ipjax.Summary(15, 20.9, 37.7)).complaints()
+        []
+        """
         if self.fault:
             return [self.faults[int(self.fault) - 1]]
         if np.isnan(self.log_bf10) and self.constraint.why_undefined:
@@ -122,7 +155,11 @@ class Result(Module):
         return {name: np.broadcast_to(value, self.shape) for name, value in columns.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain Python values. A Bayes factor beyond the range of a float is None; `log_bf10` always holds it."""
+        """Plain Python values. A Bayes factor beyond the range of a float is None; `log_bf10` always holds it.
+
+        >>> ipjax.ttest(ipjax.Summary(15, 20.9, 37.7)).to_dict()["null"]
+        'the mean is 0'
+        """
         factors = {
             name: np.where(np.abs(log) < _LARGEST_LOG, np.exp(np.minimum(log, _LARGEST_LOG - 1e-9)), None)
             for name, log in (("bf10", self.log_bf10), ("bf01", -self.log_bf10))
@@ -132,14 +169,26 @@ class Result(Module):
         return {**self.wording._asdict(), **numbers, **about}
 
     def to_frame(self) -> "pd.DataFrame":
-        """A tidy table with one line for each row of the batch."""
+        """A tidy table with one line for each row of the batch.
+
+        >>> ipjax.ttest(ipjax.Summary([15, 30], 20.9, 37.7)).to_frame()["n"].tolist()
+        [15.0, 30.0]
+        """
         import pandas as pd
 
         index = {f"dim_{axis}": values.ravel() for axis, values in enumerate(np.indices(self.shape))}
         return pd.DataFrame({**index, **{name: values.ravel() for name, values in self.columns().items()}})
 
     def to_xarray(self, dims: tuple[str, ...] | None = None) -> "xr.Dataset":
-        """A label, b, centre or floor that varies along one axis is its coordinate and, without `dims`, its name."""
+        """A data set in which a label, b, centre or floor that varies along one axis is that axis's coordinate.
+
+        Args:
+            dims: a name for each axis. By default, that of its coordinate.
+
+        >>> result = ipjax.ttest(ipjax.Summary(15, 20.9, 37.7), constraint=ipjax.Box([200.0, 400.0]))
+        >>> result.to_xarray().log_bf10.dims
+        ('b',)
+        """
         import xarray as xr
 
         dims = (dims,) if isinstance(dims, str) else dims
@@ -147,7 +196,7 @@ class Result(Module):
             raise ValueError(f"dims must be {len(self.shape)} distinct names, for a batch of shape {self.shape}")
         columns, names = self.columns(), [f"dim_{axis}" for axis in range(len(self.shape))]
         coordinates = {}
-        for name in self.constraint.columns():
+        for name in self._coordinates():
             varying = [axis for axis in range(len(names)) if _varies(columns[name], axis)]
             if len(varying) == 1 and (dims or names[varying[0]].startswith("dim_")):
                 names[varying[0]] = name
@@ -155,6 +204,65 @@ class Result(Module):
                 coordinates[name] = (dims or names)[varying[0]], along
         attributes = {**self.wording._asdict(), "estimator": self.estimator}
         return xr.Dataset({name: (dims or names, values) for name, values in columns.items()}, coordinates, attributes)
+
+    def _coordinates(self) -> list[str]:
+        return list(self.constraint.columns())
+
+    def sentence(self) -> str:
+        """The finding as a paper would report it, with the hypotheses, the method, the set and the error.
+
+        A batch counts its findings; index it for the sentence of one row.
+
+        >>> print(ipjax.ttest(ipjax.Summary(15, 20.9, 37.7)).sentence())  # doctest: +ELLIPSIS
+        The data (n = 15) gave weak evidence for H1 (the mean is not 0) over H0 (the mean is 0), assuming ...
+        """
+        if is_traced(self):
+            raise ValueError("a sentence is not available under jit, vmap or grad")
+        result = jax.tree.map(np.asarray, self)
+        if not np.isfinite(result.log_bf10).any():
+            return f"No Bayes factor was found: {'; '.join(result.first_unreliable()[1].complaints())}."
+        finding = result._counted_finding() if self.shape else result._finding()
+        name, size = result.provenance()[0]
+        held_in = f"each of these sets: {size}" if result._labels() else f"a {name.lower()} of {size}"
+        method = method_in_words(held_in if result.constraint.bounded else None, self.estimator)
+        return " ".join([finding, *result.further_sentences(), method])
+
+    def further_sentences(self) -> list[str]:
+        return []
+
+    def _finding(self) -> str:
+        log_bf10 = float(self.log_bf10)
+        sides = [f"H1 ({self.wording.alternative})", f"H0 ({self.wording.null})"][:: 1 if log_bf10 > 0 else -1]
+        verdict = f"gave {strength(log_bf10)} evidence for {sides[0]} over {sides[1]}"
+        if abs(log_bf10) <= 2 * self.se:
+            verdict = f"favoured neither {sides[0]} nor {sides[1]}"
+        factors = f"BF10 = {format_from_log(log_bf10)}" + f", BF01 = {format_from_log(-log_bf10)}" * (log_bf10 < 0)
+        doubt = "" if self.reliable else f" This estimate is UNRELIABLE: {'; '.join(self.complaints())}."
+        return (
+            f"The data ({self.sample_lines()[0][1]}) {verdict}, assuming {self.wording.assumptions}: {factors} "
+            f"(natural log BF10 = {log_bf10:.3f}, numerical standard error {self.se:.2g}).{doubt}"
+        )
+
+    def _counted_finding(self) -> str:
+        sound = self.log_bf10[self.reliable]
+        for_h1, for_h0 = (sound > math.log(3)).sum(), (sound < -math.log(3)).sum()
+        others = self.log_bf10.size - sound.size
+        return (
+            f"Of {self.log_bf10.size:,} tests, {for_h1:,} gave BF10 above 3, for H1 ({self.wording.alternative}), "
+            f"{for_h0:,} gave BF10 below 1/3, for H0 ({self.wording.null}), and {sound.size - for_h1 - for_h0:,} "
+            f"lay between{f'; {others:,} had no reliable answer' * bool(others)}. The tests assumed "
+            f"{self.wording.assumptions}, and were not adjusted for their number; the numerical standard error of "
+            f"natural log BF10 was at most {np.max(self.se[self.reliable], initial=0):.2g}."
+        )
+
+    def first_unreliable(self) -> "tuple[str, Result]":
+        """Where it is in the batch, and the row itself."""
+        index = tuple(np.argwhere(~self.reliable)[0].tolist())
+        return f"at {index}", self[index] if self.shape else self
+
+    def _answered(self) -> Self:
+        """Without a batch's faulty rows, whose sets mean nothing."""
+        return self[self.fault == 0] if self.shape and 0 < np.count_nonzero(self.fault) < self.fault.size else self
 
     def hypotheses(self) -> list[tuple[str, str]]:
         return [("H0", self.wording.null), ("H1", self.wording.alternative), ("Assuming", self.wording.assumptions)]
@@ -164,10 +272,11 @@ class Result(Module):
             return [(label, self[place]._in_brief()) for place, label in enumerate(self._labels())]
         if self.shape:
             finite = self.log_bf10[np.isfinite(self.log_bf10)]
+            largest_se = np.nanmax(self.se, initial=0)
             span = f"{finite.min():.4f} to {finite.max():.4f}" if finite.size else "undefined"
             return [
                 ("Batch", f"shape {self.shape}; index it, or see to_frame()"),
-                ("log BF10", f"{span} (natural log), standard error at most {np.max(self.se, initial=0):.2g}"),
+                ("log BF10", f"{span} (natural log), standard error at most {largest_se:.2g}"),
                 ("Favouring", f"H1 in {(finite > 0).sum()} rows, H0 in {(finite < 0).sum()}"),
             ]
         log_bf10 = float(self.log_bf10)
@@ -186,15 +295,15 @@ class Result(Module):
             ),
         ]
 
-    def _in_brief(self) -> str:
+    def _in_brief(self, with_set: bool = True) -> str:
         value = f"BF10 = {format_from_log(self.log_bf10)}, log BF10 = {self.log_bf10:.4f} ± {self.se:.2g}"
         where = str(self.constraint).removeprefix(f"{self.constraint.name} of ")
-        return value + f"; {where}" * self.constraint.bounded + " (UNRELIABLE)" * (not self.reliable)
+        return value + f"; {where}" * (with_set and self.constraint.bounded) + " (UNRELIABLE)" * (not self.reliable)
 
     def provenance(self) -> list[tuple[str, str]]:
         name = self.constraint.name
         label = name[:1].upper() + name[1:] if self.constraint.bounded else "Constraint"
-        box = [(label, str(self.constraint).removeprefix(f"{name} of "))]
+        box = [(label, str(self._answered().constraint).removeprefix(f"{name} of "))]
         if self.shape:
             return [*box, ("Reliable", f"{self.reliable.sum()} of {self.reliable.size} rows ({self.estimator})")]
         effort, checks = self.effort, self.diagnostics

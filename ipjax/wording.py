@@ -53,6 +53,17 @@ def strength(log_bf10: float) -> str:
     return next(word for least, word in _STRENGTHS if abs(log_bf10) >= math.log(least))
 
 
+def method_in_words(held_in: str | None, estimator: str) -> str:
+    """A paper's sentence on the priors, the set of the training samples if there is one, and the software."""
+    from importlib import metadata
+
+    where = "unconstrained training samples" if held_in is None else f"training samples in {held_in}"
+    return (
+        f"The priors were integral priors (Cano, Salmerón and Robert, 2008; Cano and Salmerón, 2013) with {where}, "
+        f'computed by ipjax {metadata.version("ipjax")} with its "{estimator}" estimator.'
+    )
+
+
 def table_of(rows: list[tuple[str, str]]) -> str:
     width = max(len(label) for label, _ in rows)
     return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)

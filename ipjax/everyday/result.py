@@ -1,30 +1,63 @@
 """The result of an everyday test: a Bayes factor that also remembers its data, so it can describe and plot them."""
 
+import collections
 import inspect
-from typing import Any, Self
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import jax
 import numpy as np
 
 from ipjax import inference, posteriors
-from ipjax.core.problem import Problem
-from ipjax.data import Summary
-from ipjax.everyday.samples import Samples, as_data
-from ipjax.numerics.modules import field
-from ipjax.numerics.tracing import Array
+from ipjax.announcements import announce
+from ipjax.core.problem import Problem, SolvedProblem
+from ipjax.data import Faults, Summary
+from ipjax.everyday.samples import Ragged, Samples, as_data, sample_size
+from ipjax.numerics.modules import field, replace
+from ipjax.numerics.tracing import Array, namespace
+from ipjax.options import Options
+from ipjax.posteriors import Interval, Posterior
 from ipjax.priors import integral_priors
 from ipjax.results import Result
+from ipjax.set_lists import for_each_set
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_PRINTED = 30  # columns of a wide table; of more, the printout shows the strongest
+_STRONGEST = 10
+_MOST_IN_FULL = 16  # rows of a batch that each get a whole posterior
+_ROWS_AT_ONCE = 512
+_MOST_IN_SENTENCE = 4  # effects
+_SHARE_OF_VARIANCE = "share of variance between groups"
 
 
 class Comparison(Result):
+    """What `ttest` and the other named tests return: a `Result` with effects, which `ipjax.plots` can draw.
+
+    Attributes:
+        problem, data: as `bayes_factor` takes them.
+        labels: of the groups.
+        dropped: the count of missing values, or of pairs with one.
+        names: of a wide table's columns. A name is an index too.
+
+    >>> result = ipjax.ttest({"left": [0.9, 1.7, None, 2.2, 1.1], "right": [-1.1, 0.9, 0.4, -0.2, 1.3]})
+    >>> result.names, result.dropped.tolist(), float(result["left"].n)
+    (('left', 'right'), [1, 0], 4.0)
+    """
+
     problem: Problem
     groups: list[Any]  # the samples analysed; for paired data, the differences
     sequence: Array | None  # the group of each observation, in the table's order
     shift: Array  # subtracted from the first of two groups, for a null difference other than zero
-    dropped: Array  # missing values, or pairs with one
+    dropped: Array
     magnitude: Array  # of the values that paired differences came from, which sets their rounding
     labels: tuple[str, ...] = field(static=True)
     paired: bool = field(static=True)
     chosen_box: bool = field(static=True)  # False if the constraint is the default
+    names: tuple[Any, ...] = field(static=True)
+    place: Array  # of each row's column among the names, or None
 
     shared_fields = (
         *Result.shared_fields,
@@ -37,17 +70,75 @@ class Comparison(Result):
         "labels",
         "paired",
         "chosen_box",
+        "names",
     )
+    sample_fields: ClassVar[tuple[str, ...]] = ("groups",)  # those that hold samples, which an index picks from
+    condition: ClassVar[str] = "under H1"  # of the effects
 
     @classmethod
     def of(cls, problem: Problem, samples: Samples, keywords: dict[str, Any], shift: Array = 0.0, **own: Any) -> Self:
         """`keywords` are `constraint=` and those of `bayes_factor`; `own` are a subclass's fields."""
-        constraint = keywords.pop("constraint", None)
+        constraint, data, fields = keywords.pop("constraint", None), as_data(samples.groups), dict(vars(samples))
         if inspect.isfunction(constraint):  # of the default set, for a caller that has not seen the data
-            constraint = constraint(problem.complete(None, problem.observe(as_data(samples.groups))))
-        result = inference.bayes_factor(problem, as_data(samples.groups), constraint, **keywords)
+            constraint = constraint(_default_set(problem, data))
+
+        def estimate(one: Any, keywords: dict[str, Any]) -> Result:
+            return inference.solve(inference.Request(problem, data, one, Options.of(keywords)))[0]
+
+        result = _with_causes(for_each_set(estimate, constraint, keywords), fields.pop("causes"))
+        fields["place"] = np.broadcast_to(np.arange(len(samples.names)), result.shape) if samples.names else None
         chosen = constraint is not None
-        return cls(**vars(result), **vars(samples), problem=problem, shift=shift, chosen_box=chosen, **own)
+        return announce(cls(**vars(result), **fields, problem=problem, shift=shift, chosen_box=chosen, **own))
+
+    def __getitem__(self, index: Any) -> Self:
+        """Some rows of a batch, with their own data. A wide table's columns go by name too."""
+        several = isinstance(index, list) and len(index) > 0 and all(isinstance(name, str) for name in index)
+        if self.names and self.shape and (several or (isinstance(index, str) and index not in self._labels())):
+            index = ..., self._places_of(index) if several else self._places_of([index])[0]
+        return super().__getitem__(index)
+
+    def _places_of(self, names: list[str]) -> list[int]:
+        places = collections.defaultdict(list)
+        for place, name in enumerate(self._column_names().reshape(-1, self.shape[-1])[0]):
+            places[str(name)].append(place)
+        if wrong := [name for name in names if len(places[name]) != 1]:
+            raise KeyError(f"{len(places[wrong[0]]) or 'no'} columns are named {wrong[0]!r}; see the result's names")
+        return [places[name][0] for name in names]
+
+    def _column_names(self) -> np.ndarray:
+        return np.fromiter(self.names, object, len(self.names))[np.asarray(self.place)[..., None]][..., 0]
+
+    def _rows(self, at: tuple[Array, ...]) -> Self:
+        def pick(leaf: Array, own_axes: int = 0) -> Array:
+            if np.ndim(leaf) <= own_axes:
+                return leaf
+            return namespace(leaf).broadcast_to(leaf, self.shape + leaf.shape[leaf.ndim - own_axes :])[at]
+
+        def pick_sample(sample: Any) -> Any:
+            return jax.tree.map(lambda leaf: pick(leaf, int(not isinstance(sample, Summary))), sample)
+
+        own = {name: pick(getattr(self, name)) for name in ("shift", "dropped", "magnitude")}
+        own |= {name: type(held := getattr(self, name))(map(pick_sample, held)) for name in self.sample_fields}
+        if self.problem.shape:
+            own["problem"] = jax.tree.map(pick, self.problem)
+            own["wording"] = own["problem"].describe()
+        rows = replace(super()._rows(at), **own)
+        return rows if rows.shape else rows._without_missing()
+
+    def _without_missing(self) -> Self:
+        """One row of a `Ragged` batch, as a single call would hold it."""
+        groups, sequence = list(self.groups), self.sequence
+        for place, group in enumerate(self.groups):
+            if isinstance(group, Ragged):
+                missing = np.isnan(group.values)
+                groups[place] = group.values[~missing]
+                if sequence is not None:
+                    sequence = np.delete(sequence, np.flatnonzero(sequence == place)[missing])
+        return replace(self, groups=groups, sequence=sequence)
+
+    def first_unreliable(self) -> tuple[str, Result]:
+        where, first = super().first_unreliable()
+        return f"for {self._column_names()[~self.reliable][0]!r}" if self.names else where, first
 
     @property
     def data(self) -> Any:
@@ -56,11 +147,7 @@ class Comparison(Result):
 
     @property
     def _one_data_set(self) -> bool:
-        shapes = [
-            np.shape(g.n + g.mean + (0 if g.sd is None else g.sd)) if isinstance(g, Summary) else g.shape[:-1]
-            for g in self.groups
-        ]
-        return not self.shape and not any(shapes) and not self.problem.shape
+        return not self.shape and not self.problem.shape
 
     def require_single(self, purpose: str) -> None:
         if not self._one_data_set:
@@ -89,9 +176,15 @@ class Comparison(Result):
         """For a plot of this parameter, or of the effect."""
         return self.null_effect if parameter is None else None
 
-    def posterior(self) -> posteriors.Posterior:
-        """Weighted draws of the alternative's parameters, under its integral prior."""
+    def posterior(self) -> Posterior:
+        """Weighted draws of the alternative's parameters, under its integral prior.
+
+        >>> sorted(ipjax.ttest(ipjax.Summary(15, 20.9, 37.7)).posterior().draws)
+        ['mu', 'sigma']
+        """
         self.require_single("a posterior")
+        if self.fault:
+            raise ValueError(f"this row has no posterior: {self.complaints()[0]}")
         found = posteriors.posterior(self.problem, self.data, self.constraint, key=self.key_data)
         return found._replace(draws=self.unshifted(found.draws))
 
@@ -109,40 +202,213 @@ class Comparison(Result):
 
     def unshifted(self, parameters: dict[str, Array]) -> dict[str, Array]:
         """Draws for the first group as the user gave it."""
-        return parameters | {"mu1": parameters["mu1"] + self.shift} if np.any(self.shift) else parameters
+        return _moved(parameters, self.shift)
 
-    def effects(self, level: float = 0.95) -> dict[str, posteriors.Interval]:
-        """Each effect's posterior mean and credible interval, if the alternative is true."""
+    def effects(self, level: float = 0.95) -> dict[str, Interval]:
+        """Each effect's posterior mean and credible interval, if the alternative is true.
+
+        Args:
+            level: the intervals' probability.
+
+        Returns:
+            An `Interval` for each effect. For a batch its fields are arrays, with NaN for a row that has no answer.
+
+        >>> effect = ipjax.ttest(ipjax.Summary(100, 5.0, 1.0)).effects(level=0.9)["mean"]
+        >>> print(f"{effect.low:.1f} to {effect.high:.1f}")
+        4.8 to 5.2
+        """
+        return self._summaries(type(self).effects_of, level)
+
+    def estimates_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        """The effects, and any other quantity that a printout shows beside them."""
+        return self.effects_of(parameters)
+
+    def _summaries(self, quantities: Callable[[Any, dict], dict[str, Array]], level: float) -> dict[str, Interval]:
         if not self.problem.has_effect:
             return {}
-        posterior = self.posterior()
-        return {name: posterior.summary(values, level) for name, values in self.effects_of(posterior.draws).items()}
+        if not self.shape:
+            posterior = self.posterior()
+            return {name: posterior.summary(draws, level) for name, draws in quantities(self, posterior.draws).items()}
+        found: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full((6, math.prod(self.shape)), np.nan))
+        for places, rows, each in self._posteriors():
+            draws = jax.tree.map(lambda *leaves: np.moveaxis(np.array(leaves), 0, -1), *(one.draws for one in each))
+            for name, values in quantities(rows, draws).items():
+                found[name][:, places] = np.transpose(
+                    [one.summary(values[..., i], level) for i, one in enumerate(each)]
+                )
+        return {name: Interval(*rows.reshape(6, *self.shape))._replace(level=level) for name, rows in found.items()}
 
-    def _described_effects(self) -> dict[str, posteriors.Interval]:
-        return self.effects() if self._one_data_set and self.reliable else {}
+    def _posteriors(self) -> Iterator[tuple[np.ndarray, Self, list[Posterior]]]:
+        """The rows that have an answer, some at a time: their flat places, the rows, and their posteriors."""
+        answered = np.isfinite(np.ravel(self.log_bf10))
+        if answered.sum() <= _MOST_IN_FULL or isinstance(self.problem, SolvedProblem):
+            for place in np.flatnonzero(answered):
+                row = self[np.unravel_index(place, self.shape)]
+                yield np.array([place]), row, [row.posterior()]
+            return
+        sets = np.asarray(self.constraint.labels).ravel() if self._labels() else np.zeros(len(answered))
+        for label in np.unique(sets[answered]):
+            members = np.flatnonzero(answered & (sets == label))
+            for places in np.array_split(members, -(-len(members) // _ROWS_AT_ONCE)):
+                rows = self[np.unravel_index(places, self.shape)]
+                each = posteriors.brief_posteriors(rows.problem, rows.data, rows.constraint, rows.key_data)
+                shifts = np.broadcast_to(rows.shift, len(each))
+                yield (
+                    places,
+                    rows,
+                    [one._replace(draws=_moved(one.draws, by)) for one, by in zip(each, shifts, strict=True)],
+                )
+
+    def _described_effects(self) -> dict[str, Interval]:
+        return self._summaries(type(self).estimates_of, 0.95) if self._one_data_set and self.reliable else {}
 
     def columns(self) -> dict[str, Array]:
-        return super().columns() | {"dropped": np.broadcast_to(self.dropped, self.shape)}
+        named = {"column": self._column_names()} if self.names else {}
+        return named | super().columns() | {"dropped": np.broadcast_to(self.dropped, self.shape)}
+
+    def _coordinates(self) -> list[str]:
+        return ["column"] * bool(self.names) + super()._coordinates()
+
+    def to_frame(self, effects: bool = False) -> "pd.DataFrame":
+        """A tidy table with one line for each row of the batch. A wide table's lines have a name and a complaint.
+
+        Args:
+            effects: whether to add the posterior mean, its standard error and the 95% limits of each effect.
+
+        >>> result = ipjax.ttest({"left": [0.9, 1.7, 2.2, 1.1], "right": [-1.1, 0.9, 0.4, -0.2]})
+        >>> result.to_frame(effects=True).set_index("column")["mean"].round().tolist()[0]
+        1.0
+        """
+        import pandas as pd
+
+        frame, added = super().to_frame(), {}
+        for name, interval in (self._summaries(type(self).estimates_of, 0.95) if effects else {}).items():
+            added[name] = np.ravel(interval.mean)
+            added |= {f"{name}, {part}": np.ravel(getattr(interval, part)) for part in ("se", "low", "high")}
+        if self.names:
+            frame = frame.drop(columns=[f"dim_{len(self.shape) - 1}"], errors="ignore")
+            added["complaint"] = self._complaints_by_row().ravel()
+        return pd.concat([frame, pd.DataFrame(added)], axis=1)
+
+    def _complaints_by_row(self) -> np.ndarray:
+        found = np.array(["", *self.faults], object)[np.asarray(self.fault)[..., None]][..., 0]
+        for index in map(tuple, np.argwhere(~self.reliable & (self.fault == 0))):
+            found[index] = "; ".join((self[index] if self.shape else self).complaints())
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         effects = {name: interval._asdict() for name, interval in self._described_effects().items()}
         return super().to_dict() | {"groups": list(self.labels), "paired": self.paired, "effects": effects}
 
     def sample_lines(self) -> list[tuple[str, str]]:
-        text = "a batch" if self.shape else f"n = {self.n:.0f}" + " pairs" * self.paired
+        if self.shape:
+            text = f"{len(np.unique(self.place)):,} columns" if self.names else "a batch"
+        else:
+            text = f"n = {self.n:.0f}" + " pairs" * self.paired
         if len(self.groups) > 1 and self._one_data_set:
-            sizes = (group.n if isinstance(group, Summary) else len(group) for group in self.groups)
+            sizes = map(sample_size, self.groups)
             text += " in groups " + ", ".join(
                 f"{label} ({size:.0f})" for label, size in zip(self.labels, sizes, strict=True)
             )
-        if self.dropped:
-            what = ("incomplete pair" if self.paired else "missing value") + "s" * int(self.dropped != 1)
-            text += f"; {self.dropped} {what} dropped"
+        if dropped := int(np.sum(self.dropped)):
+            text += (
+                f"; {dropped:,} {'incomplete pair' if self.paired else 'missing value'}{'s' * (dropped != 1)} dropped"
+            )
         return [("Data", text)]
 
+    def lines(self) -> list[tuple[str, str]]:
+        named = [("Column", str(self._column_names()[()]))] if self.names and not self.shape else []
+        return named + super().lines()
+
     def findings(self) -> list[tuple[str, str]]:
-        effects = [("Effect under H1", f"{name}: {interval}") for name, interval in self._described_effects().items()]
-        return [*super().findings(), *effects]
+        effects = [(f"Effect {self.condition}", f"{name}: {one}") for name, one in self._described_effects().items()]
+        return [*super().findings(), *effects, *(self._column_lines() if self.names and len(self.shape) == 1 else [])]
+
+    def _column_lines(self) -> list[tuple[str, str]]:
+        places, lines = np.arange(len(self.log_bf10)), []
+        if len(places) > _MOST_PRINTED:
+            places, lines = np.argsort(-self.log_bf10)[:_STRONGEST], [("Strongest", f"these {_STRONGEST} for H1")]
+        for place, name in zip(places, self._column_names()[places], strict=True):
+            row = self[place]
+            text = f"undefined: {row.complaints()[0]}" if row.fault else f"n = {row.n:.0f}, {row._in_brief(False)}"
+            lines.append((f"  {name}", text))
+        return lines
+
+    def further_sentences(self) -> list[str]:
+        effects = self._described_effects()
+        if self.main_parameter is not None:  # of a regression, the coefficients that the null lacks
+            effects = {f"coefficient of {name}": one for name, one in effects.items() if self.null_value_of(name) == 0}
+        if len(effects) > _MOST_IN_SENTENCE:
+            effects = {name: one for name, one in effects.items() if name == _SHARE_OF_VARIANCE}
+        parts = ["the {} was {} ({})".format(name, *interval.in_words()) for name, interval in effects.items()]
+        return [f"As posterior means {self.condition}, {'; '.join(parts)}."] * bool(parts)
+
+
+def _default_set(problem: Problem, data: Any) -> Any:
+    """A batch's faulty rows are left for the test to report."""
+    with Faults().collecting(), np.errstate(all="ignore"):
+        return problem.complete(None, problem.observe(data))
+
+
+def _with_causes(result: Result, causes: np.ndarray | None) -> Result:
+    """For rows that were refused as they were read, which the models saw only as empty."""
+    if causes is None:
+        return result
+    messages, codes = np.unique(np.append(causes, ""), return_inverse=True)
+    codes = codes[:-1].reshape(causes.shape)
+    fault = np.where(codes > 0, codes + len(result.faults), result.fault)
+    return replace(result, fault=fault, faults=(*result.faults, *messages[1:]))
+
+
+def _moved(parameters: dict[str, Array], shift: Array) -> dict[str, Array]:
+    return parameters | {"mu1": parameters["mu1"] + shift} if np.any(shift) else parameters
+
+
+class MeanComparison(Comparison):
+    """Of one mean or several, which have a standardised effect."""
+
+    @property
+    def effect_size_name(self) -> str:
+        return _SHARE_OF_VARIANCE if len(self.groups) > 2 else "standardised effect d"
+
+    def _effect_size_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        if len(self.groups) > 2:
+            sizes = [sample_size(group) for group in self.groups]
+            means = [parameters[f"mu{i + 1}"] - parameters["mu1"] for i in range(len(sizes))]
+            overall = sum(size * mean for size, mean in zip(sizes, means, strict=True)) / self.n
+            between = sum(
+                n * ((mean - overall) / parameters["sigma"]) ** 2 for n, mean in zip(sizes, means, strict=True)
+            )
+            return {self.effect_size_name: between / (self.n + between)}
+        (effect,) = self.effects_of(parameters).values()
+        if "sigma" in parameters:
+            scale = parameters["sigma"]
+        else:
+            scale = np.hypot(parameters["sigma1"], parameters["sigma2"]) / math.sqrt(2)
+        return {self.effect_size_name: (effect - (0 if self.problem.value is None else self.problem.value)) / scale}
+
+    def estimates_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
+        return self.effects_of(parameters) | self._effect_size_of(parameters)
+
+    def effect_size(self, level: float = 0.95) -> Interval:
+        """The standardised effect's posterior mean and credible interval, if the alternative is true.
+
+        For one mean or two it is Cohen's d: the mean, or the difference, less its null value, over σ. For pairs, σ is
+        that of the differences; for unequal variances, √((σ₁² + σ₂²) / 2). For more groups it is η² = B / (B + σ²),
+        where B is the variance of the groups' means, weighted by their sizes.
+
+        Args:
+            level: the interval's probability.
+
+        >>> print(f"{ipjax.ttest(ipjax.Summary(1000, 5.0, 10.0)).effect_size().mean:.2f}")
+        0.50
+        """
+        undefined = Interval(*np.full((6, *self.shape), np.nan))._replace(level=level)
+        return self._summaries(MeanComparison._effect_size_of, level).get(self.effect_size_name, undefined)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = super().to_dict()
+        return fields | {"effect_size": fields["effects"].pop(self.effect_size_name, None)}
 
 
 class VarianceComparison(Comparison):

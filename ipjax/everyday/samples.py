@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ipjax import columns
-from ipjax.data import Summary, is_constant, refuse, root_mean_square
+from ipjax.data import Spread, Summary, is_constant, refuse, root_mean_square
 from ipjax.levels import Coded, rank, warn_of_lookalikes
+from ipjax.numerics.modules import Module
 from ipjax.numerics.tracing import Array, as_real, is_traced
 
 _SEVERAL_FACTORS = (
@@ -18,22 +19,57 @@ _SEVERAL_FACTORS = (
 )
 
 
+class Ragged(Module):
+    """A batch of samples of different sizes, for a test that needs only their sufficient statistics."""
+
+    values: np.ndarray  # observations along the last axis, with NaN for those that are missing
+
+    @property
+    def spread(self) -> Spread:
+        """As `data.spread_of` gives for each row's own values. A row with none is one that every model refuses."""
+        present = ~np.isnan(self.values)
+        n = present.sum(-1).astype(float)
+        first = np.nan_to_num(np.take_along_axis(self.values, present.argmax(-1, keepdims=True), -1))
+        filled = np.where(present, self.values, first)
+        shares = present / np.maximum(n, 1)[..., None]
+        offset = (shares * (filled - first)).sum(-1)
+        rms, mean = root_mean_square(filled - first - offset[..., None], shares), first[..., 0] + offset
+        lowest = np.where(n > 0, filled.min(-1), -np.inf)  # beside which any spread is mere rounding
+        return Spread(n, mean, rms, lowest, filled.max(-1), offset - (mean - first[..., 0])).less(0.0)
+
+
+class Stacked(NamedTuple):
+    """Numbers that have been read from a table, with a row for each of its columns."""
+
+    values: np.ndarray
+    rounding: Array  # of each row, as `rounding_of` gave it
+
+
 @dataclasses.dataclass(frozen=True)
 class Samples:
-    groups: list[Any]  # arrays or summaries
+    groups: list[Any]  # arrays, summaries or `Ragged` batches
     labels: tuple[str, ...] = ()  # for more than one group
-    dropped: int = 0
+    dropped: Array = 0
     paired: bool = False
     sequence: np.ndarray | None = None  # the group of each observation in the table's order, if there was a table
     magnitude: Array = 0.0  # of the values that differences came from, which sets their rounding
+    names: tuple[Any, ...] = ()  # of a wide table's columns, which are the batch's last axis
+    causes: np.ndarray | None = None  # why each row of a batch was refused; "" for the others
 
 
 def as_data(groups: list[Any]) -> Any:
     """As `bayes_factor` takes them."""
-    return groups if len(groups) > 1 else groups[0]
+    reduced = [group.spread if isinstance(group, Ragged) else group for group in groups]
+    return reduced if len(reduced) > 1 else reduced[0]
 
 
-def _names_in(table: Any) -> list[Any]:
+def sample_size(group: Any) -> Array:
+    if isinstance(group, Ragged):
+        return (~np.isnan(group.values)).sum(-1)
+    return group.n if isinstance(group, Summary) else group.shape[-1]
+
+
+def names_in(table: Any) -> list[Any]:
     return list(table.keys() if isinstance(table, Mapping) else getattr(table, "columns", ()))
 
 
@@ -45,14 +81,20 @@ def column(table: Any, name: Any) -> Any:
         return name
     if isinstance(name, list) or np.ndim(name):
         return name
-    names = _names_in(table)
+    return table[name_in(table, name)]
+
+
+def name_in(table: Any, name: Any) -> Any:
+    """As the table spells it."""
+    names = names_in(table)
     matches = [found for found in names if found == name] or [
         found for found in names if str(found).strip().casefold() == str(name).strip().casefold()
     ]
     if len(matches) != 1:
         fault = "is ambiguous" if matches else "is not in the table"
-        raise ValueError(f"the column {name!r} {fault}; the columns are {', '.join(map(repr, names))}")
-    return table[matches[0]]
+        listing = ", ".join(map(repr, names[:40])) + ", ..." * (len(names) > 40)
+        raise ValueError(f"the column {name!r} {fault}; the columns are {listing}")
+    return matches[0]
 
 
 def require_aligned(*given: Any) -> None:
@@ -76,6 +118,8 @@ def _is_batch_or_trace(values: Any) -> bool:
 
 def numbers_in(values: Any, name: str = "") -> Array:
     """Floats, with NaN for every kind of missing value."""
+    if isinstance(values, Stacked):
+        return values.values
     if hasattr(values, "columns"):
         if len(values.columns) != 1:
             raise ValueError("this is a whole table; pass one column, or a column's name with data=")
@@ -96,7 +140,7 @@ def _labels_in(values: Any, length: int, keyword: str) -> Coded:
 
 def labelling(table: Any, by: Any) -> Any:
     """The column that `by` gives or names, alone or in a list."""
-    names = _names_in(table)
+    names = names_in(table)
     several = isinstance(by, list | tuple) and len(by) > 0
     if several and (np.ndim(by[0]) == 1 or all(isinstance(name, str) and name in names for name in by)):
         if len(by) > 1 and not isinstance(by[0], tuple):
@@ -110,7 +154,7 @@ def labelling(table: Any, by: Any) -> Any:
 
 
 def _without_missing(values: Array) -> tuple[Array, int]:
-    """A batch or a trace cannot change shape, so there a missing value is an error or spoils its row."""
+    """A batch or a trace cannot change shape, so there a missing value stays."""
     if is_traced(values) or np.ndim(values) != 1:
         return values, 0
     missing = np.isnan(values)
@@ -128,10 +172,15 @@ def separate(samples: Sequence[Any], labels: Sequence[Any] = ()) -> Samples:
     return Samples([values for values, _ in cleaned], tuple(map(str, labels)), sum(count for _, count in cleaned))
 
 
-def _rounding_of(*given: Any) -> float:
+def rounding_of(values: Any) -> Array:
     """In units of float64's, so that data stored in float32 are judged by their own precision."""
-    single = any("float32" in str(getattr(values, "dtype", "")).lower() for values in given)
-    return 2.0**29 if single else 1.0
+    if isinstance(values, Stacked):
+        return values.rounding
+    return rounding_in(getattr(values, "dtype", ""))
+
+
+def rounding_in(dtype: Any) -> float:
+    return 2.0**29 if "float32" in str(dtype).lower() else 1.0
 
 
 def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
@@ -145,17 +194,17 @@ def differences(x: Any, y: Any, labels: tuple[str, ...] = ()) -> Samples:
     require_aligned(x, y)
     if is_traced(first, second):
         return Samples([first - second], labels, paired=True)
-    with np.errstate(invalid="ignore"):  # a batch's rows that are not finite are refused later, each by itself
-        gaps = first - second
+    with np.errstate(invalid="ignore", over="ignore"):  # a batch's infinite rows are refused later, each by itself
+        gaps = np.where(np.isinf(first) | np.isinf(second), np.inf, first - second)
         values, dropped = _without_missing(gaps)
         magnitude = np.where(np.isfinite(gaps), np.maximum(abs(first), abs(second)), 0).max(-1, initial=0)
-        magnitude = magnitude * _rounding_of(x, y)
+        magnitude = magnitude * np.maximum(rounding_of(x), rounding_of(y))
         if np.shape(values)[-1:] > (1,):
-            deviations = values - values[..., :1]
-            constant = is_constant(root_mean_square(deviations - deviations.mean(-1, keepdims=True)), magnitude)
+            spread = Ragged(values).spread
+            constant = is_constant(spread.rms, magnitude) & np.isfinite(spread.mean)
             if values.ndim == 1:
                 refuse(constant, "the differences are constant, up to rounding: they have no variance")
-            values = np.where(constant[..., None], values[..., :1], values)
+            values = np.where(constant[..., None] & ~np.isnan(values), spread.mean[..., None], values)
     return Samples([values], labels, dropped, paired=True, magnitude=magnitude)
 
 
@@ -182,9 +231,9 @@ class _Labelled:
 
 def _labelled(values: Any, by: Any, order: Sequence[Any] | None, most: int) -> _Labelled:
     numbers = numbers_in(values)
-    if np.ndim(numbers) != 1:
-        raise ValueError("with by=, the values must be one column")
-    labels = _labels_in(by, len(numbers), "by")
+    if not np.ndim(numbers):
+        raise ValueError("with by=, the values must be a column, not a single number")
+    labels = _labels_in(by, numbers.shape[-1], "by")
     require_aligned(values, by)
     levels = _levels(labels.levels, order)
     _check_count(levels, most)
@@ -195,8 +244,8 @@ def _labelled(values: Any, by: Any, order: Sequence[Any] | None, most: int) -> _
 def grouped(values: Any, by: Any, order: Sequence[Any] | None, most: int) -> Samples:
     """Rows with no label are dropped too. Groups that `order` leaves out are not analysed, and not counted."""
     rows = _labelled(values, by, order, most)
-    samples = separate([rows.values[rows.codes == place] for place in range(len(rows.levels))], rows.levels)
-    sequence = rows.codes[(rows.codes >= 0) & ~np.isnan(rows.values)]
+    samples = separate([rows.values[..., rows.codes == place] for place in range(len(rows.levels))], rows.levels)
+    sequence = rows.codes[(rows.codes >= 0) & (rows.values.ndim > 1 or ~np.isnan(rows.values))]
     return dataclasses.replace(samples, dropped=samples.dropped + int(rows.unlabelled.sum()), sequence=sequence)
 
 
@@ -212,18 +261,19 @@ def _check_count(levels: list[Any], most: int) -> None:
 def matched(values: Any, by: Any, subject: Any, order: Sequence[Any] | None) -> Samples:
     """Pairs from a long table. A subject that lacks either value is a dropped pair, and so is a row with no subject."""
     rows = _labelled(values, by, order, 2)
-    subjects = _labels_in(subject, len(rows.values), "subject")
+    subjects = _labels_in(subject, rows.values.shape[-1], "subject")
     require_aligned(values, by, subject)
     counted, named = (rows.codes >= 0) | rows.unlabelled, subjects.codes >= 0
-    pairs = np.full((2, len(subjects.levels)), np.nan, np.float32 if _rounding_of(values) > 1 else float)
+    pairs = np.full((2, *rows.values.shape[:-1], len(subjects.levels)), np.nan)
     for place, level in enumerate(rows.levels):
         members = named & (rows.codes == place)
         counts = np.bincount(subjects.codes[members], minlength=1)
         if counts.max() > 1:
             name = subjects.levels[counts.argmax()]
             raise ValueError(f"the subject {name} has more than one value in the group {level}")
-        pairs[place, subjects.codes[members]] = rows.values[members]
+        pairs[place][..., subjects.codes[members]] = rows.values[..., members]
     present, first_rows = np.unique(subjects.codes[counted & named], return_index=True)
-    first, second = pairs[:, present[first_rows.argsort()]]  # in the table's order
+    in_order = pairs[..., present[first_rows.argsort()]]  # that of the table
+    first, second = (Stacked(side, rounding_of(values)) for side in in_order)
     samples = differences(first, second, tuple(map(str, rows.levels)))
     return dataclasses.replace(samples, dropped=samples.dropped + int((counted & ~named).sum()))
