@@ -6,6 +6,7 @@
 | `DataPosterior`, in both | the bridge |
 | `TabulatedPrior`, in the null | the two-sided estimator |
 | `NormalSamples`, in both | its closed form over the training sample |
+| `GroupMeans`, in the alternative | interpolation of a batch along fewer axes |
 """
 
 import abc
@@ -139,6 +140,15 @@ class TabulatedPrior(Equivariant):
     def log_stretch(self, theta: Theta) -> Array:
         """log d(scale coordinate) / d(log scale)."""
         return jnp.zeros_like(theta.scale)
+
+
+class GroupMeans(VectorisedModel):
+    """Its data's statistics are the groups' means about their pooled mean, in units of the spread within groups."""
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether the order of the groups means nothing."""
+        return True
 
 
 class NormalSamples(DefaultMarginal):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.capabilities import NormalSamples, PriorShape, TabulatedPrior, closed_form_fit
+from ipjax.core.capabilities import GroupMeans, NormalSamples, PriorShape, TabulatedPrior, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.core.vectorised import VectorisedModel
@@ -36,7 +36,7 @@ def above_rounding(total: Array, x: Array) -> Array:
     return once(larger(total, jax.lax.stop_gradient(limits.eps * x[0]) ** 2 + limits.tiny**0.6))
 
 
-class NormalModel(TabulatedPrior, NormalSamples):
+class NormalModel(TabulatedPrior, NormalSamples, GroupMeans):
     """With several groups, a training sample has one value from each, and a second from one picked at random."""
 
     groups: int = field(static=True)  # free means; with none, the mean is `mean`
@@ -57,10 +57,6 @@ class NormalModel(TabulatedPrior, NormalSamples):
 
     @property
     def has_normal_law(self) -> bool:
-        return True
-
-    @property
-    def exchangeable(self) -> bool:
         return True
 
     def in_frame(self, frame: Frame) -> Self:

@@ -13,15 +13,13 @@ import numpy as np
 from ipjax.estimators.base import Estimator
 from ipjax.estimators.diagnostics import Estimate, Outcome
 from ipjax.estimators.goal import SLOPE_FACTOR, Goal
-from ipjax.estimators.row import Kernel, Row
 from ipjax.numerics.chebyshev import ChebyshevGrid
-from ipjax.numerics.packing import pack
 from ipjax.numerics.tracing import Array, is_traced, namespace
 from ipjax.quality import spread_se
+from ipjax.run.coordinates import Coordinates
 from ipjax.run.job import Rows
 
 _LEAST_ROWS = 24
-_LOCATIONS = "mean", "center", "origin", "statistics", "loc"  # every other number of a row is positive
 _WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
 _MOST_POINTS = 33  # shared among the axes
 _TOLERATED = 0.3  # of the standard error, which that raises by 4%
@@ -35,56 +33,6 @@ def may_serve(estimator: Estimator, goal: Goal, rows: Rows, count: int) -> bool:
     return not arrays or len(arrays[0]) == 1 or (not is_traced(rows.data_set) and np.ptp(rows.data_set) == 0)
 
 
-class _Coordinates(NamedTuple):
-    """Coordinates in which rows vary smoothly: asinh of locations, and logs of the rest."""
-
-    locations: np.ndarray
-    widths: Array  # the set's width is taken relative to its distance, which is constant under the default rule
-    origin: int
-    free: np.ndarray  # the columns that do not follow from a shared kernel
-
-    @staticmethod
-    def of(rows: Rows) -> "_Coordinates":
-        columns: Row = rows.layout.unpack(np.arange(rows.matrix.shape[1]))
-        names = np.empty(rows.matrix.shape[1], object)
-        for path, own in jax.tree.leaves_with_path(columns):
-            names[own] = path[-1].name
-        fixed = jax.tree.leaves((columns.pair, columns.constraint)) if len(rows.kernels) == 1 else []
-        free = np.setdiff1d(np.arange(len(names)), fixed)
-        # In a sweep of centres it is the width itself that is constant.
-        units = rows.matrix[:, int(columns.box.unit)]
-        widths = np.isin(names[free], ["b", "unit"]) & (units != units[0]).any()
-        return _Coordinates(np.isin(names[free], _LOCATIONS), widths, list(free).index(columns.box.origin), free)
-
-    def of_rows(self, matrix: Array) -> Array:
-        """Shape (coordinates, rows)."""
-        xp, distance = namespace(matrix), namespace(matrix).hypot(1, matrix[:, self.free[self.origin]])
-        return xp.stack(
-            [
-                xp.arcsinh(matrix[:, column]) if located else xp.log(matrix[:, column] / xp.where(width, distance, 1))
-                for column, located, width in zip(self.free, self.locations, self.widths, strict=True)
-            ]
-        )
-
-    def rows_at(self, coordinates: Array, like: Rows) -> Rows:
-        """From shape (rows, coordinates)."""
-        xp, ones = namespace(coordinates), np.ones(len(coordinates))
-        values = xp.where(self.locations, xp.sinh(coordinates), xp.exp(coordinates))
-        values *= xp.where(self.widths, xp.hypot(1, values[:, self.origin, None]), 1)
-        row: Row = like.layout.unpack(values[:, np.searchsorted(self.free, np.arange(like.matrix.shape[1]))])
-        kernels = like.kernels
-        if len(kernels) == 1:
-            kernel = like.kernel_layout.unpack(kernels * ones[:, None]).in_frame(row.box.inverse())
-            row = row._replace(pair=kernel.pair, constraint=kernel.constraint)
-        else:
-            kernels = pack(jax.tree.map(lambda leaf: leaf * ones, Kernel(row.pair, row.constraint).in_frame(row.box)))[
-                1
-            ]
-        matrix = pack(jax.tree.map(lambda leaf: leaf if np.ndim(leaf) else leaf * ones, row))[1]
-        shortfalls, data_set = like.shortfalls.max() * ones, like.data_set[0] * ones.astype(int)
-        return like._replace(matrix=matrix, kernels=kernels, shortfalls=shortfalls, data_set=data_set)
-
-
 class Interpolated(NamedTuple):
     outcome: Outcome
     errors: Array  # along each axis
@@ -96,7 +44,7 @@ class Design(NamedTuple):
     """The nodes for a batch. Coordinates that move in step share an axis."""
 
     rows: Rows
-    coordinates: _Coordinates
+    coordinates: Coordinates
     corner: Array  # the coordinates at the low end of every axis
     directions: Array  # (axes, coordinates): 1 for those that move along each
     spans: Array
@@ -107,7 +55,7 @@ class Design(NamedTuple):
     @staticmethod
     def of(rows: Rows, most_axes: int) -> "Design":
         """A trace always has `most_axes`, of which some may have no span and so a single point."""
-        coordinates = _Coordinates.of(rows)
+        coordinates = Coordinates.of(rows)
         values = coordinates.of_rows(rows.matrix)
         xp, tolerance = namespace(values), 1e-9 if values.dtype == np.float64 else 1e-5  # rounding, with a margin
         unexplained, directions = ~(xp.ptp(values, axis=1) <= tolerance), []
