@@ -24,6 +24,7 @@ class Correlation(SolvedComparison):
     pairs: tuple[Array, Array] = field(kw_only=True)
 
     shared_fields = (*SolvedComparison.shared_fields, "pairs")
+    sample_fields = "groups", "pairs"
 
     @property
     def r(self) -> Array:
