@@ -57,16 +57,20 @@ def _for_each_chain(function: Callable, key: Any, state: State | None, problem: 
     if not is_traced(words, state, problem, constraint):
         constraint.check(problem.pair.null.size)
     frame = problem.chain_frame(constraint, Frame(np.float64(0), np.float64(1)))
-    kernel = Kernel(problem.pair, constraint).in_frame(frame)
-    fixed = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernel, frame))
+    kernel = Kernel(problem.pair.given(None), constraint).in_frame(frame)
+    *fixed, covariates = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernel, frame, problem.pair.covariates))
     own = () if state is None else state.frame.unit.shape
     shape = batch_shape(key=words.shape[:-1], state=own, problem=problem.shape, constraint=constraint.shape)
-    if not shape:
-        return function(words, state, *fixed)
 
-    def mapped(words: Array, state: State | None, fixed: tuple[Kernel, Frame]) -> PyTree:
+    def one(words: Array, state: State | None, kernel: Kernel, frame: Frame) -> PyTree:
+        return function(words, state, kernel.given(covariates), frame)
+
+    if not shape:
+        return one(words, state, *fixed)
+
+    def mapped(words: Array, state: State | None, fixed: list) -> PyTree:
         state = jax.tree.map(lambda leaf: as_rows(leaf, shape, leaf.ndim - len(own)), state)
-        found = jax.vmap(function)(as_rows(words, shape, 1), state, *as_rows(fixed, shape))
+        found = jax.vmap(one)(as_rows(words, shape, 1), state, *as_rows(fixed, shape))
         return jax.tree.map(lambda leaf: leaf.reshape(shape + leaf.shape[1:]), found)
 
     return with_automatic_sharding(mapped)(words, state, fixed)

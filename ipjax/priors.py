@@ -76,14 +76,15 @@ class IntegralPriors:
     def _settled(self) -> list[tuple[Simulation, budget.Plan, Stage]]:
         goal, keys = self._options.goal()._replace(least_steps=self._least_steps), key_data(self._options.key)[None]
         (nothing, _), (layout, kernels), first = pack(()), pack(self._kernels), np.zeros(1, int)
-        rows = Rows(nothing, np.zeros((1, 0)), layout, kernels, keys, np.zeros(1), DataArrays(), first)
+        arrays = DataArrays(covariates=take(self.problem.pair.covariates, None))
+        rows = Rows(nothing, np.zeros((1, 0)), layout, kernels, keys, np.zeros(1), arrays, first)
         with contextlib.closing(Progress(self._options.progress)) as progress, concretely():
             allowance = budget.Allowance(goal, self._count)
             run = adaptive.Run(
                 self._estimator, goal, None, not self.why_not_recurrent, self._store, progress, allowance
             )
             if (folder := self._options.checkpoint) is not None and not self._store.stages:
-                subject = digest(repr(self.problem.recipe), self._kernels)
+                subject = digest(repr(self.problem.recipe), self._kernels, arrays)
                 run.store = Checkpoints(folder, run, keys, subject, is_redescribed(self.problem, None))
             settled = [adaptive.Group(run, rows._replace(kernels=one[None]), depth=0).settled() for one in kernels]
         for simulation, plan, stage in settled:
@@ -125,7 +126,9 @@ class IntegralPriors:
             with concretely():
                 theta0 = (stage.state if settled else simulation.start()).value.theta0
                 shape = simulation.static, steps, every, not settled
-                paths.append(draws.paths(shape, simulation.packed, simulation.key, theta0))
+                paths.append(
+                    draws.paths(shape, simulation.packed, simulation.arrays.covariates, simulation.key, theta0)
+                )
         found = jax.tree.map(lambda *leaves: np.stack(leaves, -4).astype(float), *paths)
         box = Frame(*(leaf.reshape(-1, 1, 1, 1) for leaf in as_rows(self._box, self.shape)))
         named = chain.in_users_units(self.problem.pair, box, found)

@@ -6,8 +6,10 @@ from typing import TypeVar, cast
 
 from ipjax.core.capabilities import PriorShape, TabulatedPrior
 from ipjax.core.constraint import Frame, SampleKind
+from ipjax.core.covariates import WithCovariates
 from ipjax.core.vectorised import VectorisedModel
 from ipjax.numerics.modules import Module, field, replace
+from ipjax.numerics.tracing import PyTree
 
 _M = TypeVar("_M")
 
@@ -27,6 +29,22 @@ class Pair(Module):
     def as_of_now(self, observations: int | None) -> "Pair":
         null, alternative = (model.as_of_now(observations) for model in (self.null, self.alternative))
         return replace(self, null=null, alternative=alternative)
+
+    @property
+    def covariates(self) -> PyTree:
+        """Each model's, or None."""
+        if not isinstance(self.null, WithCovariates):
+            return None
+        return tuple(model.covariates for model in self.having(WithCovariates))
+
+    def given(self, covariates: PyTree) -> "Pair":
+        """With these `covariates` or, for None, without any. See `WithCovariates`."""
+        if not isinstance(self.null, WithCovariates):
+            return self
+        first, second = covariates or (None, None)
+        return replace(
+            self, null=replace(self.null, covariates=first), alternative=replace(self.alternative, covariates=second)
+        )
 
     @property
     def sampler_error(self) -> float:

@@ -6,21 +6,22 @@ import jax.numpy as jnp
 
 from ipjax.core.capabilities import DataPosterior
 from ipjax.core.constraint import Constraint
+from ipjax.core.covariates import DESIGN_NOISE, WithCovariates
 from ipjax.core.pair import Pair
 from ipjax.core.values import Theta
 from ipjax.numerics import noise
-from ipjax.numerics.tracing import Array
+from ipjax.numerics.tracing import Array, PyTree
 
 
 class Step(NamedTuple):
-    """One transition: θ₀ → x → θ₁ → x′ → θ₀′. A design is the uniform that picks a sample's layout, or None."""
+    """One transition: θ₀ → x → θ₁ → x′ → θ₀′. A design is a pytree that says how a sample is laid out, or None."""
 
     origin: Theta
     x: Array
-    design: Array
+    design: PyTree
     theta1: Theta
     x_back: Array
-    design_back: Array
+    design_back: PyTree
     theta0: Theta
 
 
@@ -35,7 +36,8 @@ class Noise(NamedTuple):
 
 
 def noise_sizes(pair: Pair) -> Noise:
-    null, alternative, designs = pair.null, pair.alternative, 2 * pair.random_design
+    null, alternative = pair.null, pair.alternative
+    designs = 2 * (DESIGN_NOISE if pair.both_have(WithCovariates) else pair.random_design)
     return Noise(
         null.sample_noise, alternative.posterior_noise, alternative.sample_noise, null.posterior_noise, designs
     )
@@ -45,10 +47,18 @@ def split_noise(pair: Pair, u: Array) -> Noise:
     return Noise(*noise.split(u, noise_sizes(pair)))
 
 
+def _designs(pair: Pair, u: Array) -> tuple[PyTree, PyTree]:
+    """Of x and of x′. With covariates, the model that learns from a sample picks it; otherwise it is a uniform."""
+    if not pair.both_have(WithCovariates):
+        return (u[0], u[1]) if pair.random_design else (None, None)
+    null, alternative = pair.having(WithCovariates)
+    return alternative.draw_design(u[:DESIGN_NOISE]), null.draw_design(u[DESIGN_NOISE:])
+
+
 def transition(pair: Pair, constraint: Constraint, theta0: Theta, u: Array) -> Step:
     """x ~ f₀(· | θ₀), θ₁ ~ π₁ᴺ(· | x), x′ ~ f₁(· | θ₁), θ₀′ ~ π₀ᴺ(· | x′), with x and x′ truncated to the set."""
     null, alternative, parts = pair.null, pair.alternative, split_noise(pair, u)
-    design, design_back = parts.designs if pair.random_design else (None, None)
+    design, design_back = _designs(pair, parts.designs)
     x = null.restrict(constraint, theta0, design).draw(parts.x)
     theta1 = alternative.posterior(parts.alternative_posterior, x, design)
     x_back = alternative.restrict(constraint, theta1, design_back).draw(parts.x_back)

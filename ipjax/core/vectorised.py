@@ -28,7 +28,7 @@ class VectorisedModel(Module):
         """Where chains begin, from coordinates in the frame of the set."""
 
     def law(self, theta: Theta, design: Array) -> Law:
-        """The law of a training sample. `design` is uniform noise that picks its layout, where there is a choice.
+        """The law of a training sample. `design` picks its layout, where there is a choice: see `Step`.
 
         A model whose sample is not one family's location and scale overrides `restrict` and `log_density` instead.
         """

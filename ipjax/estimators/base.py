@@ -63,11 +63,13 @@ class Estimator(abc.ABC):
 
     def start(self, setting: Setting, arrays: DataArrays, key: Array, which: Array) -> Ensemble:
         """The first state of the replicates `which`."""
+        setting = setting.given(arrays.covariates)
         return ensemble.start(setting.kernel, self.tally(setting, arrays), key, which, self.replicates, self.lanes)
 
     def advance(
         self, setting: Setting, arrays: DataArrays, key: Array, which: Array, state: Ensemble, span: Span
     ) -> Ensemble:
+        setting = setting.given(arrays.covariates)
         return ensemble.advance(setting.kernel, self.tally(setting, arrays), key, which, self.replicates, state, span)
 
     def compress(self, setting: Setting, total: PyTree) -> PyTree:

@@ -4,12 +4,14 @@ import numpy as np
 
 from ipjax.core.capabilities import DataPosterior, DefaultMarginal
 from ipjax.core.constraint import Constraint
+from ipjax.core.covariates import TransitionDensity
 from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem, SolvedProblem
 from ipjax.estimators.averages import Bridge, Ergodic, Idle, RaoBlackwell
 from ipjax.estimators.base import Estimator
 from ipjax.estimators.ensemble import REPLICATES
 from ipjax.estimators.goal import Goal
+from ipjax.estimators.prior_density import PriorDensity
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.transfer import DEEPEST, IntegratedTransfer, SampledTransfer
@@ -42,13 +44,15 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
         raise ValueError(f"estimator must be one of {', '.join(NAMES)}, not {name!r}")
     recurrent = problem.why_not_recurrent(constraint) is None
     tabulates = recurrent and problem.pair.prior_shape is not None and constraint.has_null_mass
+    has_density = problem.pair.both_have(TransitionDensity)
     served = {
+        "two-sided": has_density,
         "bridge": problem.pair.both_have(DataPosterior) and constraint.has_mass,
         "rao-blackwell": problem.pair.both_have(DefaultMarginal),
         "ergodic": True,
     }
     averages = [one for one in served if served[one]]  # best first
-    if name == "two-sided" and not tabulates:
+    if name == "two-sided" and not (tabulates or has_density):
         raise ValueError("the two-sided estimator needs a null with a free scale, and a chain that settles")
     if name not in ("auto", "two-sided", *averages):
         raise ValueError(f"these models do not offer what the {name} estimator needs; use {averages[0]}")
@@ -62,6 +66,8 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
             return ClosedForm
     if name == "auto":
         name = "two-sided" if tabulates else averages[0]
+    if name == "two-sided" and has_density:
+        return PriorDensity
     return Relay if name == "bridge" and problem.pair.relayed else BY_NAME[name]
 
 

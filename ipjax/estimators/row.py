@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
+
 from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.pair import Pair
 from ipjax.core.values import Data, Nodes, Sample
 from ipjax.numerics.modules import replace
-from ipjax.numerics.tracing import Array, namespace
+from ipjax.numerics.tracing import Array, PyTree, namespace
 
 Direction = str  # of a derivative: a field of the constraint. The centre moves in half-widths, and any other in logs.
 
@@ -32,6 +34,9 @@ class Kernel(NamedTuple):
     def in_frame(self, frame: Frame) -> "Kernel":
         return Kernel(self.pair.in_frame(frame), self.constraint.in_frame(frame))
 
+    def given(self, covariates: PyTree) -> "Kernel":
+        return Kernel(self.pair.given(covariates), self.constraint)
+
     def nudged(self, direction: Direction, nudge: Array) -> "Kernel":
         constraint = _moved(self.constraint, direction, nudge)
         moved = Kernel(self.pair, constraint)
@@ -44,6 +49,10 @@ class DataArrays(NamedTuple):
     sample: Sample | None = None
     null_nodes: Nodes | None = None
     alternative_nodes: Nodes | None = None
+    covariates: PyTree = None  # the pair's; in a batch, one entry serves every data set
+
+    def of_data_sets(self, index: Array) -> "DataArrays":
+        return jax.tree.map(lambda leaf: leaf[index * (len(leaf) > 1)], self)
 
 
 class Row(NamedTuple):
@@ -70,6 +79,10 @@ class Setting(NamedTuple):
     kernel: Kernel
     depth: Array  # see `Estimator.depth`
     row: Row | None  # for an estimator that sees the data
+
+    def given(self, covariates: PyTree) -> "Setting":
+        row = self.row and self.row._replace(pair=self.row.pair.given(covariates))
+        return Setting(self.kernel.given(covariates), self.depth, row)
 
     def nudged(self, direction: Direction, nudge: Array) -> "Setting":
         row = None if self.row is None else self.row.nudged(direction, nudge)

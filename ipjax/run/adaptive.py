@@ -66,8 +66,12 @@ class Group:
         if direction is not None:
             direction = batch.chain_direction(estimator, rows.kernel_layout.unpack(rows.kernels), direction)
         layout, packed = rows.settings(self.depth, with_rows=estimator.sees_data, count=len(index))
-        arrays = take(rows.arrays, rows.data_set) if estimator.sees_data else DataArrays()
-        inputs = packed.astype(self.run.dtype), arrays, np.broadcast_to(rows.keys, (len(index), 2))
+        arrays = rows.arrays if estimator.sees_data else DataArrays(covariates=rows.arrays.covariates)
+        inputs = (
+            packed.astype(self.run.dtype),
+            arrays.of_data_sets(rows.data_set),
+            np.broadcast_to(rows.keys, (len(index), 2)),
+        )
         packed, arrays, keys = inputs if self.together else take(inputs, 0)
         return Simulation(
             Static(estimator, layout, direction), packed, arrays, keys, int(plan.burn_in), int(plan.middle)

@@ -49,7 +49,7 @@ def _walk(
 
 
 @placement.Compiled
-def paths(shape: tuple[Static, int, int, bool], packed: Array, key: Array, theta0: Theta) -> Step:
+def paths(shape: tuple[Static, int, int, bool], packed: Array, covariates: PyTree, key: Array, theta0: Theta) -> Step:
     """Every `every`-th of the transitions, in the set's frame, with axes (..., replicates, lanes, steps)."""
     static, steps, every, with_samples = shape
 
@@ -58,13 +58,13 @@ def paths(shape: tuple[Static, int, int, bool], packed: Array, key: Array, theta
         return step._replace(origin=None, x=x, x_back=x_back, design=None, design_back=None), None  # type: ignore[arg-type]
 
     counters = np.arange(steps * every).reshape(steps, every)
-    found = _walk(static.layout.unpack(packed).kernel, key, (theta0, None), counters, 0, record)
+    found = _walk(static.layout.unpack(packed).kernel.given(covariates), key, (theta0, None), counters, 0, record)
     return jax.tree.map(lambda leaf: leaf.transpose(*range(2, leaf.ndim - 1), 1, -1, 0), found)
 
 
 def _along_chains(bridge: Bridge, row: Row, arrays: DataArrays, theta0: Theta, key: Array) -> tuple[Theta, Array]:
-    kernel = Kernel(row.pair, row.constraint).in_frame(row.box)
-    tally = bridge.tally(Setting(kernel, 0.0, row), arrays)
+    setting = Setting(Kernel(row.pair, row.constraint).in_frame(row.box), 0.0, row).given(arrays.covariates)
+    kernel, tally = setting.kernel, bridge.tally(setting, arrays)
     carried = jax.vmap(tally.first_paths)(theta0.scale)
     filling = 0 if carried is None else 2 * _POSTERIOR_STEPS  # a particle filter's first steps are not kept
     counters = np.arange(filling + max(filling, _POSTERIOR_STEPS))[:, None]

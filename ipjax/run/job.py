@@ -132,7 +132,7 @@ def _flat_index(part: tuple[int, ...], whole: tuple[int, ...]) -> np.ndarray:
 
 def kernel_in(problem: Problem, constraint: Constraint, box: Frame) -> Kernel:
     """Rescaling needs no rule of its own: where it applies, the standardised kernels come out equal."""
-    kernel = Kernel(problem.pair, constraint).in_frame(box)
+    kernel = Kernel(problem.pair.given(None), constraint).in_frame(box)
     if is_traced(kernel):
         return kernel
     return jax.tree.map(lambda leaf: leaf.flat[0] if leaf.ndim and np.ptp(leaf) == 0 else leaf, kernel)
@@ -141,10 +141,10 @@ def kernel_in(problem: Problem, constraint: Constraint, box: Frame) -> Kernel:
 def standardise(inputs: Inputs, estimator: Estimator, tolerance: float) -> Job:
     """`tolerance` is for the quadrature of the default marginals."""
     (problem, constraint, frame, _, keys), data_shape, shape = inputs, inputs.data_shape, inputs.shape
-    pair = estimator.models(problem).in_frame(frame)
+    pair, covariates = estimator.models(problem).given(None).in_frame(frame), problem.pair.covariates
     for leaf in () if is_traced(pair) else jax.tree.leaves(pair):
         refuse(abs(leaf) > FARTHEST, f"the null value is over {FARTHEST:.0e} times the data's spread from them")
-    data, flat_pair = as_rows(inputs.data, data_shape, event_rank=1), as_rows(pair, data_shape)
+    data, flat_pair = as_rows(inputs.data, data_shape, event_rank=1), as_rows(pair, data_shape).given(covariates)
     null, alternative = flat_pair.null.fit(data, tolerance), flat_pair.alternative.fit(data, tolerance)
 
     xp, arrays = namespace(null, alternative), DataArrays(None, null.nodes, alternative.nodes)
@@ -155,6 +155,7 @@ def standardise(inputs: Inputs, estimator: Estimator, tolerance: float) -> Job:
         log_default_bf, error, arrays = xp.zeros_like(error), xp.zeros_like(error), DataArrays()
     if estimator.reads_sample:
         arrays = arrays._replace(sample=data.sample)
+    arrays = arrays._replace(covariates=take(covariates, None))
 
     box, data_set = problem.chain_frame(constraint, frame), _flat_index(data_shape, shape)
     scalars = pair, constraint.in_frame(frame), Frame(frame.location(box.origin), frame.length(box.unit))
