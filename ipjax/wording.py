@@ -43,9 +43,12 @@ def in_turn(values: Any) -> str:
     return "in turn " + " and ".join(f"{value:.15g}" for value in values)
 
 
-def span_of(values: Any) -> str:
+def span_of(values: Any, scale: Any = math.inf) -> str:
+    """To six digits, and more where it takes them to resolve a ten-thousandth of `scale`."""
     low, high = np.min(values), np.max(values)
-    return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
+    ratio = max(abs(low), abs(high)) / np.min(scale) if np.min(scale) > 0 else 0
+    digits = min(5 + int(math.log10(ratio)), 17) if 100 <= ratio < math.inf else 6
+    return f"{low:.{digits}g}" if low == high else f"{low:.{digits}g} to {high:.{digits}g}"
 
 
 def strength(log_bf10: float) -> str:

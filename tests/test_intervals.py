@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ipjax
+from ipjax.cli import arguments
 from ipjax.models.interval import IntervalNormalModel
 from ipjax.problems import normal_mean_interval, two_sample_interval
 from tests import plain_chains
@@ -71,3 +72,34 @@ def test_the_derivative_in_an_end_matches_differences():
     se = np.hypot(slopes.std(ddof=1) / 4, np.hypot(below.se, above.se) / 4)
     assert se < 0.002
     assert_within(slopes.mean(), (above.log_bf10 - below.log_bf10) / 4, se)
+
+
+def test_the_named_test_is_the_problem_for_one_sample_and_for_pairs():
+    wanted = ipjax.bayes_factor(normal_mean_interval(-10, 10), DARWIN)
+    one, pairs = (
+        ipjax.ttest(DARWIN, interval=(-10, 10)),
+        ipjax.ttest(2 * DARWIN, DARWIN, paired=True, interval=[-10, 10]),
+    )
+    assert one.log_bf10 == pairs.log_bf10 == wanted.log_bf10
+    assert "the mean difference, x minus y, is within [-10, 10]" in pairs.sentence()
+    assert one.effects() == ipjax.ttest(DARWIN).effects()  # H1 alone would rule out the values in the interval
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"interval": 1.0}, "a pair"),
+        ({"interval": (0, np.inf)}, "directional"),
+        ({"interval": (-1, 1), "mu": 2}, "not both"),
+        ({"interval": (-1, 1), "alternative": "less"}, "both sides"),
+    ],
+)
+def test_the_named_test_refuses_what_has_no_meaning(keywords, cause):
+    with pytest.raises(ValueError, match=cause):
+        ipjax.ttest(DARWIN, **keywords)
+
+
+@pytest.mark.parametrize("typed", ["--interval -1e-1 -.05", "--interval=-0.1,-0.05", "--interval −0.1, −0.05"])
+def test_negative_ends_in_the_shell(typed):
+    for line in f"ttest {typed} x.csv", f"ttest x.csv {typed} --json":
+        assert arguments.parse(line.split()).interval == [-0.1, -0.05]

@@ -1,7 +1,9 @@
 import io
 import math
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,6 +14,7 @@ from ipjax.numerics.modules import replace
 
 X = np.array([0.9, 1.7, -0.4, 2.2, 1.1, 0.3, 1.6, 0.8])
 Y = np.array([-1.1, 0.9, 0.4, -0.2, 1.3, -0.7])
+TEETH = pd.read_csv(Path(__file__).parents[1] / "data" / "toothgrowth.csv")
 THREE = plots.prior_posterior, plots.sequential, plots.robustness
 slow = pytest.mark.slow
 
@@ -83,6 +86,39 @@ def test_the_posterior_curve_is_a_density_with_the_reported_mean():
     assert np.trapezoid(x * density, x) == pytest.approx(result.effects()["mean"].mean, abs=0.01)
 
 
+@pytest.mark.parametrize("groups", [[X - 0.3], [TEETH.len[TEETH.supp == supp] for supp in ("OJ", "VC")]])
+def test_the_heights_at_the_null_value_give_the_bayes_factor(groups):
+    """To within what the eye can tell."""
+    result = ipjax.ttest(*groups)
+    ax = drawn(plots.prior_posterior, result)
+    prior, posterior = (np.interp(0, *line(ax, label)) for label in ("integral", "posterior"))
+    assert prior / posterior == pytest.approx(result.bf10, rel=0.1)
+
+
+def test_a_level_curve_is_drawn_level_among_the_thresholds():
+    ax = drawn(plots.robustness, ipjax.ttest(X - 0.7), b_range=(50, 500))
+    assert np.ptp(line(ax, "estimate")[1]) < 0.05 * np.ptp(ax.get_ylim())
+    low, high = ax.get_ylim()
+    dotted = [one.get_ydata()[0] for one in ax.lines if one.get_linestyle() == ":"]
+    assert sorted(level for level in dotted if low < level < high) == [-math.log(3), math.log(3)]
+
+
+def test_data_far_from_zero_keep_their_digits():
+    near, far = (ipjax.ttest(np.round(X * 8) / 8 + origin, mu=origin) for origin in (0, 1e12))
+    assert_allclose(*(line(drawn(plots.sequential, one), "estimate") for one in (near, far)), atol=1e-3)
+    peaks = [line(drawn(plots.prior_posterior, one), "posterior")[1].max() for one in (near, far)]
+    assert peaks[1] == pytest.approx(peaks[0], rel=0.01)
+
+
+@slow
+def test_an_interval_holds_the_nulls_probability_and_half_the_prior():
+    result = ipjax.ttest(X, interval=(-0.6, 0.6))
+    ax = drawn(plots.prior_posterior, result)
+    for label, wanted in ("posterior", result.prob_null()), ("integral", 0.5):
+        x, density = line(ax, label)
+        assert np.trapezoid(density[abs(x) < 0.6], x[abs(x) < 0.6]) == pytest.approx(wanted, abs=0.02)
+
+
 def test_a_one_sided_prior_and_posterior_stay_on_their_side():
     ax = drawn(plots.prior_posterior, ipjax.ttest(Y, mu=0.2, alternative="greater"))
     for label in "posterior", "integral":
@@ -116,7 +152,7 @@ def test_labels_appear_as_typed(labels):
 def test_anova_names_each_group_in_the_legend():
     labels = "$a_$", "_x", r"\$"
     ax = drawn(plots.prior_posterior, ipjax.anova(dict(zip(labels, (X, Y, X[:5] + 1), strict=True))))
-    assert texts(ax)[2:] == [*(f"mean of {label}" for label in labels), "integral prior of each"]
+    assert texts(ax)[2:] == [*(f"mean of {label}" for label in labels), "integral prior of each, at the data's scale"]
 
 
 def test_sensitivity_draws_the_report_and_marks_unreliable_points():

@@ -6,7 +6,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from ipjax.cli import arguments, commands, compilation_cache, output
+from ipjax.cli import arguments, commands, compilation_cache, output, wide
 from ipjax.tables import read_table
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
@@ -57,8 +57,16 @@ def _run(given: Namespace) -> int:
     keywords = {"key": given.seed, "target_se": given.target_se}
     result, columns = given.command.run(table, given, {**keywords, "constraint": given.constraint})
     shown, save_plot = (given.command.present or output.present)(result, columns, given)
+    if given.sentence:
+        sentence = result.sentence()
+        if isinstance(shown, dict):
+            shown["sentence"] = sentence
+        elif wide.is_wanted(given):  # standard output is a table
+            print(sentence, file=sys.stderr)
+        else:
+            shown += f"\n\n{sentence}"
     heard = output.write(shown if isinstance(shown, str) else output.as_json(shown))
-    if given.plot is not None:
+    if given.plot is not None and save_plot is not None:
         try:
             save_plot(given.plot)
         except Exception as error:

@@ -2,10 +2,12 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
+from ipjax.cli import wide
 from ipjax.cli.command import Command
 from ipjax.cli.commands import COMMANDS
 from ipjax.constraints import Ball, Box, SpreadBox
@@ -18,6 +20,7 @@ _POINTS = 20
 _SHARED: dict[str, dict[str, dict[str, Any]]] = {
     "output": {
         "--json": {"action": "store_true", "help": "print the result as JSON"},
+        "--sentence": {"action": "store_true", "help": "also write the finding as a paper would report it"},
         "--plot": {"metavar": "FILE", "help": "save the plots, as .png, .pdf or .svg"},
     },
     "the set that holds the training samples, and the simulation": {
@@ -55,7 +58,7 @@ class UsageError(Exception):
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **keywords)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # older Pythons take -1e-3 for an option
+        self._negative_number_matcher = re.compile(r"-\.?\d|-inf")  # older Pythons take -1e-3 for an option
         self.add_argument("--version", action="version", version=f"ipjax {metadata.version('ipjax')}")
 
     def error(self, message: str) -> NoReturn:
@@ -64,6 +67,24 @@ class _Parser(argparse.ArgumentParser):
 
 def _examples(lines: list[str]) -> str:
     return "\n  ipjax ".join(["examples:", *lines])
+
+
+def _with_interval_apart(argv: Sequence[str]) -> list[str]:
+    """So that --interval also takes -1,1 and =-1,1, and the minus sign of a word processor."""
+    words: list[str] = []
+    for place, word in enumerate(argv):
+        if word.startswith("--interval="):
+            words += ["--interval", *_ends(word.removeprefix("--interval="))]
+        elif words[-1:] == ["--interval"]:
+            apart = re.match(r"[-−]?[.\d]", [*argv, ""][place + 1])  # then a comma in this word is no separator
+            words += [word.replace("−", "-").removesuffix(",")] if apart else _ends(word)
+        else:
+            words.append(word.replace("−", "-") if words[-2:-1] == ["--interval"] else word)
+    return words
+
+
+def _ends(text: str) -> list[str]:
+    return re.split(r"\s*,\s*|\s+", text.replace("−", "-").strip("()[] "))
 
 
 def _add(parser: argparse.ArgumentParser, command: Command) -> None:
@@ -143,11 +164,12 @@ def _sweep(given: argparse.Namespace) -> tuple[list[float] | None, int]:
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     """The arguments, with the subcommand as `command`, the box as `constraint`, and `sweep` apart from `points`."""
-    given = _parser().parse_args(argv)
+    given = _parser().parse_args(_with_interval_apart(sys.argv[1:] if argv is None else argv))
     try:
         given.constraint = _constraint(given)
         given.sweep, given.points = _sweep(given)
         Options(target_se=given.target_se).goal()
+        wide.check(given)
         if getattr(given, "order", None) and given.by is None:
             raise ValueError("--order chooses among the labels of --by, which is missing")
         if (given.header_line or 0) < 0:

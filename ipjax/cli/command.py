@@ -9,8 +9,8 @@ from ipjax.tables import Table
 
 Columns = dict[str, Any]  # the names analysed, as in the file, by the option that chose them
 Runner = Callable[[Table, Namespace, dict[str, Any]], tuple[Any, Columns]]
-# From a result to its text, or its fields for --json, and a function that saves its plots in a file.
-Presenter = Callable[[Any, Columns, Namespace], tuple[str | dict[str, Any], Callable[[str], None]]]
+# From a result to its text, or its fields for --json, and a function that saves its plots, if it has any.
+Presenter = Callable[[Any, Columns, Namespace], tuple[str | dict[str, Any], Callable[[str], None] | None]]
 
 
 class Command(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
-from ipjax.cli import family_comparison, selection
+from ipjax.cli import family_comparison, selection, wide
 from ipjax.cli.command import Columns, Command, number, one_sample, read_columns
 from ipjax.everyday import correlations, formulas, named, regression
 from ipjax.everyday.result import Comparison
@@ -41,21 +41,24 @@ def formula_data(table: Table, texts: list[str]) -> tuple[dict[str, Any], Column
 
 
 def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
-    names, data, columns = read_columns(table, given, 2, "by", "subject")
+    samples, data, columns = wide.read_samples(table, given, 2, "by", "subject")
     if (given.subject is not None) != (given.paired and given.by is not None):
         raise ValueError("pairing the rows of a long table takes --paired, --by and --subject together")
-    if given.paired and given.by is None and len(names) < 2:
+    if given.paired and given.by is None and len(samples) < 2:
         raise ValueError("--paired needs two samples: give --column twice, or --by with --subject")
-    settings = {name: getattr(given, name) for name in ("mu", "paired", "alternative", "order")}
+    settings = {name: getattr(given, name) for name in ("mu", "interval", "paired", "alternative", "order")}
     settings["equal_var"] = not given.unequal_var
-    return named.ttest(names[0], names[1] if names[1:] else None, **data, **settings, **keywords), columns
+    x, y = [*samples, None][:2]
+    return named.ttest(x, y, **data, **settings, **keywords), columns
 
 
 def _anova(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
+    if given.by is None and given.all_columns:
+        raise ValueError("--all-columns tests each column, so it needs --by; for groups side by side, repeat --column")
     if given.by is None and len(given.column or ()) < 2:
         raise ValueError("ANOVA needs at least two groups: give --by, or --column once for each group")
-    names, data, columns = read_columns(table, given, None, "by")
-    return named.anova(*names, **data, order=given.order, **keywords), columns
+    samples, data, columns = wide.read_samples(table, given, None, "by")
+    return named.anova(*samples, **data, order=given.order, **keywords), columns
 
 
 def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
@@ -114,6 +117,12 @@ COMMANDS = {
         {
             "--by": _BY,
             "--mu": number("M", "the mean, or the difference, under the null", 0.0),
+            "--interval": {
+                "type": float,
+                "nargs": 2,
+                "metavar": ("LOW", "HIGH"),
+                "help": "test equivalence: the null is that the mean, or the difference, lies within these ends",
+            },
             "--alternative": {
                 "choices": ("two-sided", "greater", "less", "directional"),
                 "default": "two-sided",
@@ -135,6 +144,7 @@ COMMANDS = {
                 "metavar": ("FIRST", "SECOND"),
                 "help": "the groups to compare, as FIRST minus SECOND (default: sorted)",
             },
+            **wide.OPTIONS,
         },
         (
             "darwin.csv --mu 0 --plot darwin.png",
@@ -142,13 +152,25 @@ COMMANDS = {
             "toothgrowth.csv --column len --by supp --unequal-var",
             "sleep.csv --column extra --by drug --paired --subject id --order 2 1",
             "trial.xlsx --column after --column before --paired --sweep 5 500",
+            "darwin.csv --interval -10 10",
+            "genes.csv --by group --all-columns --effects",
         ),
+        present=wide.present,
     ),
     "anova": Command(
         "test whether several normal groups with a common variance have equal means",
         _anova,
-        {"--by": _BY, "--order": {"nargs": "+", "metavar": "LABEL", "help": "the groups to compare (default: all)"}},
-        ("plantgrowth.csv --column weight --by group", "wide.csv --column low --column medium --column high --json"),
+        {
+            "--by": _BY,
+            "--order": {"nargs": "+", "metavar": "LABEL", "help": "the groups to compare (default: all)"},
+            **wide.OPTIONS,
+        },
+        (
+            "plantgrowth.csv --column weight --by group",
+            "wide.csv --column low --column medium --column high --json",
+            "genes.csv --by group --all-columns",
+        ),
+        present=wide.present,
     ),
     "lm": Command(
         "compare two normal linear models, nested or not",

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ipjax.selection import Selection, plots, report
+from ipjax.plots import selection as plots
+from ipjax.selection import Selection, report
 from ipjax.selection.result import MOST_LISTED
 from ipjax.selection.space import MODEL_PRIORS
 

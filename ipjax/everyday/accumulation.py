@@ -7,7 +7,7 @@ import numpy as np
 
 from ipjax import inference
 from ipjax.core.constraint import Constraint
-from ipjax.data import Summary, as_summary, is_constant
+from ipjax.data import Summary, is_constant, spread_of
 from ipjax.everyday.regression import SolvedComparison
 from ipjax.everyday.result import Comparison
 from ipjax.everyday.samples import as_data
@@ -91,8 +91,8 @@ def accumulate(result: Comparison, **keywords: Any) -> Accumulation:
             defined[place] = groups, constraint
 
     calls: list[tuple[Any, Any]] = list(defined.items())
-    if isinstance(result.problem.pair.alternative, NormalModel | ExponentialModel):  # summaries make one batch
-        rows = [([as_summary(group) for group in groups], constraint) for groups, constraint in defined.values()]
+    if isinstance(result.problem.pair.alternative, NormalModel | ExponentialModel):  # their statistics make one batch
+        rows = [([spread_of(group) for group in groups], constraint) for groups, constraint in defined.values()]
         calls = [(list(defined), jax.tree.map(lambda *leaves: np.stack(leaves), *rows))]
     log_bf10, se, reliable = np.full(len(counts), np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
     for places, (groups, constraint) in calls:

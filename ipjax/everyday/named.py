@@ -4,7 +4,7 @@ A sample is a list, an array, a pandas or polars column, a `Summary` where that 
 table `data`. Missing values are dropped, and counted.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,14 @@ from ipjax import problems
 from ipjax.core.problem import Problem
 from ipjax.everyday import samples as read
 from ipjax.everyday import wide
-from ipjax.everyday.result import Comparison, MeanComparison, VarianceComparison
+from ipjax.everyday.means import IntervalComparison, MeanComparison
+from ipjax.everyday.result import Comparison, VarianceComparison
 from ipjax.everyday.samples import Samples, column
 from ipjax.numerics.modules import replace
-from ipjax.numerics.tracing import as_finite, is_traced
+from ipjax.numerics.tracing import as_finite, as_real, is_traced
 from ipjax.wording import Wording, literal
+
+_DIFFERENCE = "the difference of the means"
 
 
 def _one(x: Any, data: Any) -> Samples:
@@ -54,11 +57,27 @@ def _pairs(given: wide.Given, labels: tuple[str, str], order: Sequence[Any] | No
     return given.row_by_row(read.matched(given.samples[0], given.by, given.subject, order))
 
 
+def _check_interval(interval: Any, mu: Any, alternative: str, equal_var: bool) -> None:
+    if isinstance(interval, str | Mapping | set) or not isinstance(interval, Collection) or len(interval) != 2:
+        raise ValueError(f"interval must be a pair (low, high), not {interval!r}")
+    if any(not is_traced(end) and np.isinf(as_real(end, "the interval's ends")).any() for end in interval):
+        raise ValueError(
+            'the interval must be finite; for a mean at most mu against above it, use alternative="directional"'
+        )
+    if is_traced(mu) or np.any(mu):
+        raise ValueError("the null is either the value mu or the interval, not both; give the interval's own ends")
+    if alternative != "two-sided":
+        raise ValueError(f"with an interval, H1 lies on both sides of it, so alternative cannot be {alternative!r}")
+    if not equal_var:
+        raise ValueError("the test of an interval assumes a common variance; there is none for unequal variances")
+
+
 def ttest(
     x: Any,
     y: Any = None,
     *,
     mu: Any = 0.0,
+    interval: tuple[Any, Any] | None = None,
     paired: bool = False,
     alternative: str = "two-sided",
     equal_var: bool = True,
@@ -75,6 +94,8 @@ def ttest(
         x, y: the samples. The difference is x minus y. A data frame, a dict of columns or a list of names in `data`
             gives one test for each column, and two frames are matched by their columns' names.
         mu: the mean, or the difference, under the null. A list or an array gives one test for each value.
+        interval: (low, high), to test equivalence instead: H0 is that the mean, or the difference, lies within it,
+            and H1 that it lies outside. The ends are in the data's units.
         paired: whether x and y, or the two groups of `by`, are pairs.
         alternative: "two-sided", "greater" or "less"; for one sample or pairs, also "directional", which compares
             mean ≤ mu with mean > mu.
@@ -95,9 +116,11 @@ def ttest(
     """
     if isinstance(mu, tuple) and len(mu) == 2:
         raise ValueError(
-            f"mu={mu} looks like an interval, but the null is one value; for one test of each, give mu={list(mu)}"
+            f"mu={mu} looks like an interval: give interval={mu} or, for one test of each value, mu={list(mu)}"
         )
     mu = as_finite(mu, "mu")
+    if interval is not None:
+        _check_interval(interval, mu, alternative, equal_var)
     if by is not None and y is not None:
         raise ValueError("give a second sample y or group labels by=, not both")
     if (subject is not None) != (paired and by is not None):
@@ -113,25 +136,29 @@ def ttest(
         raise ValueError("a paired test needs two samples; for differences that you have, leave out paired")
 
     given = wide.given([x] if y is None else [x, y], data, axis, by, subject, paired)
-    if y is None and by is None:
-        samples = given.row_by_row(read.separate(given.samples))
-        return MeanComparison.of(problems.normal_mean(mu, alternative), samples, keywords)
-    if paired:
-        pairs = _pairs(given, _names(x, y), order)
-        problem = _reworded(problems.normal_mean(mu, alternative), "observations", "differences")
-        problem = _reworded(problem, "the mean", "the mean difference, {} minus {},".format(*pairs.labels))
-        return MeanComparison.of(problem, pairs, keywords)
+    kind = MeanComparison if interval is None else IntervalComparison
+    if paired or (y is None and by is None):
+        problem = (
+            problems.normal_mean(mu, alternative) if interval is None else problems.normal_mean_interval(*interval)
+        )
+        if not paired:
+            return kind.of(problem, given.row_by_row(read.separate(given.samples)), keywords)
+        pairs, problem = _pairs(given, _names(x, y), order), _reworded(problem, "observations", "differences")
+        subject = "the mean difference, {} minus {},".format(*pairs.labels)
+        return kind.of(_reworded(problem, "the mean", subject), pairs, keywords)
 
-    problem = problems.two_sample_means(alternative) if equal_var else problems.unequal_variance_means()
+    problem = _two_means(mu, alternative, equal_var) if interval is None else problems.two_sample_interval(*interval)
     samples = _two_groups(given, _names(x, y), order)
-    if is_traced(mu) or np.any(mu):
-        problem = replace(problem, shift=mu)
+    problem = _reworded(problem, _DIFFERENCE, "the mean of {} minus that of {}".format(*samples.labels))
+    return kind.of(problem, samples, keywords, problem.value)
+
+
+def _two_means(mu: Any, alternative: str, equal_var: bool) -> Problem:
+    problem = problems.two_sample_means(alternative) if equal_var else problems.unequal_variance_means()
     relation = {"two-sided": "not", "greater": "above", "less": "below"}[alternative]
-    wording = problem.wording._replace(null="{gap} is {value}", alternative=f"{{gap}} is {relation} {{value}}")
-    problem = _reworded(
-        replace(problem, wording=wording, value=mu), "{gap}", "the mean of {} minus that of {}".format(*samples.labels)
-    )
-    return MeanComparison.of(problem, samples, keywords, mu)
+    null, other = (f"{_DIFFERENCE} is {word}{{value}}" for word in ("", f"{relation} "))
+    wording = problem.wording._replace(null=null, alternative=other)
+    return replace(problem, wording=wording, value=mu, shift=mu if is_traced(mu) or np.any(mu) else None)
 
 
 def anova(

@@ -11,7 +11,7 @@ from ipjax.everyday import formulas
 from ipjax.everyday.formulas.frames import ModelFrame
 from ipjax.everyday.result import Comparison
 from ipjax.everyday.samples import Samples
-from ipjax.models.linear import factoring, streaming
+from ipjax.models.linear import draws, factoring, streaming
 from ipjax.models.linear.designs import Designs, check_added
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array
@@ -30,6 +30,12 @@ class SolvedComparison(Comparison):
     @abc.abstractmethod
     def of_first(self, count: int) -> tuple[Problem, Array]:
         """The problem and the data that the first rows alone would give."""
+
+    def null_prior_draws(self, count: int) -> dict[str, Array] | None:
+        if [span.added for span in self.problem.designs.spans] != [0, 1]:
+            return None
+        generator = np.random.default_rng(np.asarray(self.key_data))
+        return {self.problem.scale_name: self.constraint.b * draws.base_prior(generator, count, 1)}
 
     def provenance(self) -> list[tuple[str, str]]:
         (name, size), *rest = super().provenance()

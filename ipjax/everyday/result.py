@@ -13,27 +13,25 @@ from ipjax import inference, posteriors
 from ipjax.announcements import announce
 from ipjax.core.problem import Problem, SolvedProblem
 from ipjax.data import Faults, Summary
+from ipjax.everyday.named_rows import NamedRows
 from ipjax.everyday.samples import Ragged, Samples, as_data, sample_size
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, namespace
 from ipjax.options import Options
 from ipjax.posteriors import Interval, Posterior
-from ipjax.priors import integral_priors
+from ipjax.priors import IntegralPriors, integral_priors
 from ipjax.results import Result
 from ipjax.set_lists import for_each_set
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_PRINTED = 30  # columns of a wide table; of more, the printout shows the strongest
-_STRONGEST = 10
 _MOST_IN_FULL = 16  # rows of a batch that each get a whole posterior
 _ROWS_AT_ONCE = 512
 _MOST_IN_SENTENCE = 4  # effects
-_SHARE_OF_VARIANCE = "share of variance between groups"
 
 
-class Comparison(Result):
+class Comparison(NamedRows):
     """What `ttest` and the other named tests return: a `Result` with effects, which `ipjax.plots` can draw.
 
     Attributes:
@@ -56,11 +54,9 @@ class Comparison(Result):
     labels: tuple[str, ...] = field(static=True)
     paired: bool = field(static=True)
     chosen_box: bool = field(static=True)  # False if the constraint is the default
-    names: tuple[Any, ...] = field(static=True)
-    place: Array  # of each row's column among the names, or None
 
     shared_fields = (
-        *Result.shared_fields,
+        *NamedRows.shared_fields,
         "problem",
         "groups",
         "sequence",
@@ -70,7 +66,6 @@ class Comparison(Result):
         "labels",
         "paired",
         "chosen_box",
-        "names",
     )
     sample_fields: ClassVar[tuple[str, ...]] = ("groups",)  # those that hold samples, which an index picks from
     condition: ClassVar[str] = "under H1"  # of the effects
@@ -80,7 +75,7 @@ class Comparison(Result):
         """`keywords` are `constraint=` and those of `bayes_factor`; `own` are a subclass's fields."""
         constraint, data, fields = keywords.pop("constraint", None), as_data(samples.groups), dict(vars(samples))
         if inspect.isfunction(constraint):  # of the default set, for a caller that has not seen the data
-            constraint = constraint(_default_set(problem, data))
+            constraint = constraint(default_set(problem, data))
 
         def estimate(one: Any, keywords: dict[str, Any]) -> Result:
             return inference.solve(inference.Request(problem, data, one, Options.of(keywords)))[0]
@@ -89,24 +84,6 @@ class Comparison(Result):
         fields["place"] = np.broadcast_to(np.arange(len(samples.names)), result.shape) if samples.names else None
         chosen = constraint is not None
         return announce(cls(**vars(result), **fields, problem=problem, shift=shift, chosen_box=chosen, **own))
-
-    def __getitem__(self, index: Any) -> Self:
-        """Some rows of a batch, with their own data. A wide table's columns go by name too."""
-        several = isinstance(index, list) and len(index) > 0 and all(isinstance(name, str) for name in index)
-        if self.names and self.shape and (several or (isinstance(index, str) and index not in self._labels())):
-            index = ..., self._places_of(index) if several else self._places_of([index])[0]
-        return super().__getitem__(index)
-
-    def _places_of(self, names: list[str]) -> list[int]:
-        places = collections.defaultdict(list)
-        for place, name in enumerate(self._column_names().reshape(-1, self.shape[-1])[0]):
-            places[str(name)].append(place)
-        if wrong := [name for name in names if len(places[name]) != 1]:
-            raise KeyError(f"{len(places[wrong[0]]) or 'no'} columns are named {wrong[0]!r}; see the result's names")
-        return [places[name][0] for name in names]
-
-    def _column_names(self) -> np.ndarray:
-        return np.fromiter(self.names, object, len(self.names))[np.asarray(self.place)[..., None]][..., 0]
 
     def _rows(self, at: tuple[Array, ...]) -> Self:
         def pick(leaf: Array, own_axes: int = 0) -> Array:
@@ -135,10 +112,6 @@ class Comparison(Result):
                 if sequence is not None:
                     sequence = np.delete(sequence, np.flatnonzero(sequence == place)[missing])
         return replace(self, groups=groups, sequence=sequence)
-
-    def first_unreliable(self) -> tuple[str, Result]:
-        where, first = super().first_unreliable()
-        return f"for {self._column_names()[~self.reliable][0]!r}" if self.names else where, first
 
     @property
     def data(self) -> Any:
@@ -197,8 +170,17 @@ class Comparison(Result):
         """Of the alternative's parameters, or at least of the one named; None if its prior is improper."""
         if self.problem.why_not_recurrent(self.constraint) is not None:
             return None
-        priors = integral_priors(self.problem, self.constraint, key=self.key_data, target_se=0.01)
-        return self.unshifted(priors.draws(count).alternative)
+        return self.unshifted(self.priors().draws(count).alternative)
+
+    def null_prior_draws(self, count: int) -> dict[str, Array] | None:
+        """Of the null's parameters, if it only fixes the effect that a plot shows. A common mean is of both groups."""
+        if isinstance(self.problem, SolvedProblem):
+            return None
+        draws = self.priors().draws(count).null
+        return draws | {"mu": draws["mu"] + self.shift / 2} if "mu" in draws else draws
+
+    def priors(self) -> IntegralPriors:
+        return integral_priors(self.problem, self.constraint, key=self.key_data, target_se=0.01)
 
     def unshifted(self, parameters: dict[str, Array]) -> dict[str, Array]:
         """Draws for the first group as the user gave it."""
@@ -218,6 +200,10 @@ class Comparison(Result):
         4.8 to 5.2
         """
         return self._summaries(type(self).effects_of, level)
+
+    @property
+    def effect_size_name(self) -> str | None:
+        return None
 
     def estimates_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
         """The effects, and any other quantity that a printout shows beside them."""
@@ -263,11 +249,15 @@ class Comparison(Result):
         return self._summaries(type(self).estimates_of, 0.95) if self._one_data_set and self.reliable else {}
 
     def columns(self) -> dict[str, Array]:
-        named = {"column": self._column_names()} if self.names else {}
-        return named | super().columns() | {"dropped": np.broadcast_to(self.dropped, self.shape)}
+        return super().columns() | {"dropped": np.broadcast_to(self.dropped, self.shape)}
 
-    def _coordinates(self) -> list[str]:
-        return ["column"] * bool(self.names) + super()._coordinates()
+    def effect_columns(self) -> dict[str, np.ndarray]:
+        """Each effect's posterior mean, that mean's standard error and the 95% limits, as flat columns."""
+        found = {}
+        for name, interval in self._summaries(type(self).estimates_of, 0.95).items():
+            found[name] = np.ravel(interval.mean)
+            found |= {f"{name}, {part}": np.ravel(getattr(interval, part)) for part in ("se", "low", "high")}
+        return found
 
     def to_frame(self, effects: bool = False) -> "pd.DataFrame":
         """A tidy table with one line for each row of the batch. A wide table's lines have a name and a complaint.
@@ -281,20 +271,11 @@ class Comparison(Result):
         """
         import pandas as pd
 
-        frame, added = super().to_frame(), {}
-        for name, interval in (self._summaries(type(self).estimates_of, 0.95) if effects else {}).items():
-            added[name] = np.ravel(interval.mean)
-            added |= {f"{name}, {part}": np.ravel(getattr(interval, part)) for part in ("se", "low", "high")}
+        frame, added = super().to_frame(), self.effect_columns() if effects else {}
         if self.names:
             frame = frame.drop(columns=[f"dim_{len(self.shape) - 1}"], errors="ignore")
-            added["complaint"] = self._complaints_by_row().ravel()
+            added["complaint"] = self.complaints_by_row().ravel()
         return pd.concat([frame, pd.DataFrame(added)], axis=1)
-
-    def _complaints_by_row(self) -> np.ndarray:
-        found = np.array(["", *self.faults], object)[np.asarray(self.fault)[..., None]][..., 0]
-        for index in map(tuple, np.argwhere(~self.reliable & (self.fault == 0))):
-            found[index] = "; ".join((self[index] if self.shape else self).complaints())
-        return found
 
     def to_dict(self) -> dict[str, Any]:
         effects = {name: interval._asdict() for name, interval in self._described_effects().items()}
@@ -316,35 +297,21 @@ class Comparison(Result):
             )
         return [("Data", text)]
 
-    def lines(self) -> list[tuple[str, str]]:
-        named = [("Column", str(self._column_names()[()]))] if self.names and not self.shape else []
-        return named + super().lines()
-
     def findings(self) -> list[tuple[str, str]]:
         effects = [(f"Effect {self.condition}", f"{name}: {one}") for name, one in self._described_effects().items()]
-        return [*super().findings(), *effects, *(self._column_lines() if self.names and len(self.shape) == 1 else [])]
-
-    def _column_lines(self) -> list[tuple[str, str]]:
-        places, lines = np.arange(len(self.log_bf10)), []
-        if len(places) > _MOST_PRINTED:
-            places, lines = np.argsort(-self.log_bf10)[:_STRONGEST], [("Strongest", f"these {_STRONGEST} for H1")]
-        for place, name in zip(places, self._column_names()[places], strict=True):
-            row = self[place]
-            text = f"undefined: {row.complaints()[0]}" if row.fault else f"n = {row.n:.0f}, {row._in_brief(False)}"
-            lines.append((f"  {name}", text))
-        return lines
+        return [*super().findings(), *effects, *self._column_lines()]
 
     def further_sentences(self) -> list[str]:
         effects = self._described_effects()
         if self.main_parameter is not None:  # of a regression, the coefficients that the null lacks
             effects = {f"coefficient of {name}": one for name, one in effects.items() if self.null_value_of(name) == 0}
-        if len(effects) > _MOST_IN_SENTENCE:
-            effects = {name: one for name, one in effects.items() if name == _SHARE_OF_VARIANCE}
+        if len(effects) > _MOST_IN_SENTENCE:  # only what stands for them all
+            effects = {name: one for name, one in effects.items() if name == self.effect_size_name}
         parts = ["the {} was {} ({})".format(name, *interval.in_words()) for name, interval in effects.items()]
         return [f"As posterior means {self.condition}, {'; '.join(parts)}."] * bool(parts)
 
 
-def _default_set(problem: Problem, data: Any) -> Any:
+def default_set(problem: Problem, data: Any) -> Any:
     """A batch's faulty rows are left for the test to report."""
     with Faults().collecting(), np.errstate(all="ignore"):
         return problem.complete(None, problem.observe(data))
@@ -362,53 +329,6 @@ def _with_causes(result: Result, causes: np.ndarray | None) -> Result:
 
 def _moved(parameters: dict[str, Array], shift: Array) -> dict[str, Array]:
     return parameters | {"mu1": parameters["mu1"] + shift} if np.any(shift) else parameters
-
-
-class MeanComparison(Comparison):
-    """Of one mean or several, which have a standardised effect."""
-
-    @property
-    def effect_size_name(self) -> str:
-        return _SHARE_OF_VARIANCE if len(self.groups) > 2 else "standardised effect d"
-
-    def _effect_size_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
-        if len(self.groups) > 2:
-            sizes = [sample_size(group) for group in self.groups]
-            means = [parameters[f"mu{i + 1}"] - parameters["mu1"] for i in range(len(sizes))]
-            overall = sum(size * mean for size, mean in zip(sizes, means, strict=True)) / self.n
-            between = sum(
-                n * ((mean - overall) / parameters["sigma"]) ** 2 for n, mean in zip(sizes, means, strict=True)
-            )
-            return {self.effect_size_name: between / (self.n + between)}
-        (effect,) = self.effects_of(parameters).values()
-        if "sigma" in parameters:
-            scale = parameters["sigma"]
-        else:
-            scale = np.hypot(parameters["sigma1"], parameters["sigma2"]) / math.sqrt(2)
-        return {self.effect_size_name: (effect - (0 if self.problem.value is None else self.problem.value)) / scale}
-
-    def estimates_of(self, parameters: dict[str, Array]) -> dict[str, Array]:
-        return self.effects_of(parameters) | self._effect_size_of(parameters)
-
-    def effect_size(self, level: float = 0.95) -> Interval:
-        """The standardised effect's posterior mean and credible interval, if the alternative is true.
-
-        For one mean or two it is Cohen's d: the mean, or the difference, less its null value, over σ. For pairs, σ is
-        that of the differences; for unequal variances, √((σ₁² + σ₂²) / 2). For more groups it is η² = B / (B + σ²),
-        where B is the variance of the groups' means, weighted by their sizes.
-
-        Args:
-            level: the interval's probability.
-
-        >>> print(f"{ipjax.ttest(ipjax.Summary(1000, 5.0, 10.0)).effect_size().mean:.2f}")
-        0.50
-        """
-        undefined = Interval(*np.full((6, *self.shape), np.nan))._replace(level=level)
-        return self._summaries(MeanComparison._effect_size_of, level).get(self.effect_size_name, undefined)
-
-    def to_dict(self) -> dict[str, Any]:
-        fields = super().to_dict()
-        return fields | {"effect_size": fields["effects"].pop(self.effect_size_name, None)}
 
 
 class VarianceComparison(Comparison):

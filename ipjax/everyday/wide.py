@@ -151,7 +151,7 @@ def given(
 
     holder, wanted = found[0] if data is None and _is_table(found[0]) else data, (by, subject)
     by, subject = _labels(holder, by, subject)
-    labelling = [getattr(one, "name", None) for one in (by, subject)]
+    labelling = [one.name for one in (by, subject) if getattr(one, "name", None) is not None]
     labelling += [read.name_in(holder, one) for one in wanted if isinstance(one, str)]
     for place, one in enumerate(found):
         if _is_table(one):

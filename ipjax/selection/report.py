@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ipjax.wording import aligned, format_from_log, table_of
+from ipjax.wording import aligned, format_from_log, method_in_words, table_of
+
+_MOST_IN_SENTENCE = 8  # terms
 
 
 def model_name(terms: Sequence[str]) -> str:
@@ -80,6 +82,24 @@ def summary(found: Any, top: int) -> str:
     ]
     parts = table_of(_lines(found)), aligned(inclusion, 0), aligned(models, 5), aligned(coefficients, 0)
     return "\n\n".join(filter(None, (*parts, "\n".join(_gaps(found, best)))))
+
+
+def sentence(found: Any) -> str:
+    lines, (best,) = dict(_lines(found)), found.top(1).itertuples()
+    ranked = found.inclusion.probability.sort_values(ascending=False, kind="stable")
+    terms = ", ".join(f"{term} {probability:.3f}" for term, probability in ranked.head(_MOST_IN_SENTENCE).items())
+    figures = [] if math.isnan(best.probability) else [f"posterior probability {best.probability:.3g}"]
+    if best.terms:
+        figures.append(f"BF = {format_from_log(best.log_bf)} against the base")
+    doubt = "" if found.reliable else f" This selection is UNRELIABLE: {'; '.join(found.complaints())}."
+    return (
+        f"Of the {_count(found.models)} models within {lines['Formula']} ({lines['Data']}; base {lines['Base']}), the "
+        f"most probable{' that the chains met' * bool(found.diagnostics)} was {model_name(best.terms)} "
+        f"({'; '.join(figures)}), under a {lines['Model prior']} prior on the models and assuming {lines['Assuming']}. "
+        f"The {'highest ' * (len(ranked) > _MOST_IN_SENTENCE)}posterior inclusion probabilities were {terms} "
+        f"(numerical standard error at most {found.inclusion.probability_se.max():.2g}).{doubt} "
+        + method_in_words(f"a ball of size b = {found.b:.6g}", found.method)
+    )
 
 
 def sweep_table(sweep: Any) -> str:

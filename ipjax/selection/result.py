@@ -208,5 +208,13 @@ class Selection:
         """The printout, with the `top` best models."""
         return report.summary(self, top)
 
+    def sentence(self) -> str:
+        """The finding as a paper would report it, with the method, the ball and the error.
+
+        >>> ipjax.select("y ~ .", pd.read_csv("data/cement.csv")).sentence()[:31]
+        'Of the 16 models within y ~ . ('
+        """
+        return report.sentence(self)
+
     def __repr__(self) -> str:
         return self.summary()

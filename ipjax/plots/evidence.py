@@ -1,11 +1,6 @@
-"""Plots of results. Each draws on the matplotlib axes given, or on a new figure, and returns the axes.
-
-Evidence is drawn as log BF10, which cannot overflow, with a scale of Bayes factors on the right.
-"""
+"""The evidence against the sample size or the set, as log BF10, which cannot overflow."""
 
 import contextlib
-import math
-import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,95 +11,31 @@ from ipjax import inference
 from ipjax.core.constraint import Constraint
 from ipjax.design import DesignAnalysis
 from ipjax.everyday.accumulation import accumulate, in_step
-from ipjax.everyday.densities import densities
 from ipjax.everyday.result import Comparison
+from ipjax.plots.axes import (
+    AS_TYPED,
+    GUIDE,
+    add_legend,
+    evidence_scale,
+    hypotheses,
+    one_panel,
+    require,
+    set_title,
+    two_panels,
+)
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
 from ipjax.results import Result
-from ipjax.selection.plots import best_models, inclusion
 from ipjax.sensitivity import Report, curves
-from ipjax.wording import Wording, format_from_log
+from ipjax.wording import format_from_log
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["best_models", "design", "inclusion", "prior_posterior", "robustness", "sensitivity", "sequential"]
-
 _PLOT_SE = 0.01
+_LEAST_SLOPE = 0.25  # that the axis of the derivative shows
 _ROBUSTNESS_POINTS = 32
 _COSTLY_POINTS = 8
 _FIXED_WORK = {"chains": 2048, "steps": 320}
-_AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that may hold a user's labels
-_GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "zorder": 1}
-
-
-def _one(ax: "Axes | None") -> "Axes":
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained")[1]
-
-
-def _two(axes: "Sequence[Axes] | None") -> "tuple[Axes, Axes]":
-    if axes is None:
-        from matplotlib import pyplot
-
-        axes = pyplot.subplots(2, sharex=True, figsize=(6.4, 6.4), height_ratios=(3, 2), layout="constrained")[1]
-    if np.shape(axes) != (2,):  # type: ignore[arg-type]
-        raise ValueError("this plot has two panels, so axes must be a pair of matplotlib axes")
-    return axes[0], axes[1]
-
-
-def _check(given: Any, kind: type, source: str) -> None:
-    if not isinstance(given, kind):
-        raise TypeError(f"this plot takes the result of {source}, not a {type(given).__name__}")
-
-
-def _title(ax: "Axes", *lines: str) -> None:
-    ax.set_title("\n".join(textwrap.fill(line, 60) for line in lines), loc="left", fontsize="medium", **_AS_TYPED)
-
-
-def _hypotheses(wording: Wording) -> tuple[str, str]:
-    return f"H0: {wording.null}", f"H1: {wording.alternative}"
-
-
-def _legend(ax: "Axes") -> None:
-    count = len(ax.get_legend_handles_labels()[0])
-    for text in ax.legend(
-        fontsize="small" if count < 10 else "xx-small", ncols=1 + (count > 4) + count // 20
-    ).get_texts():
-        text.set(**_AS_TYPED)
-
-
-def _round_factors(low: float, high: float) -> np.ndarray:
-    """The logs of round Bayes factors between two logs."""
-    from matplotlib.ticker import MaxNLocator
-
-    first, last = low / math.log(10), high / math.log(10)
-    if last - first > 4:
-        return np.asarray(MaxNLocator(6, integer=True).tick_values(first, last)) * math.log(10)
-    if last - first > 1.2:
-        return (np.arange(math.floor(first), last + 1)[:, None] * math.log(10) + np.log([1, 3])).ravel()
-    decade = math.floor(first)
-    mantissas = np.asarray(MaxNLocator(5).tick_values(10 ** (first - decade), 10 ** (last - decade)))
-    return decade * math.log(10) + np.log(mantissas[mantissas > 0])
-
-
-def _factor_label(log_bf10: float) -> str:
-    mantissa, e, exponent = format_from_log(log_bf10).partition("e")
-    return f"{float(mantissa):g}{e}{exponent}"
-
-
-def _evidence_scale(ax: "Axes", threshold: float = 3.0) -> None:
-    """Call it last: the guides at 1 and at the thresholds must not stretch the limits."""
-    low, high = ax.get_ylim()
-    for level, style in (0, "-"), (math.log(threshold), ":"), (-math.log(threshold), ":"):
-        ax.axhline(level, linestyle=style, **_GUIDE)
-    ax.set(ylim=(low, high), ylabel="log BF10 (natural log)")
-    ax.ticklabel_format(axis="y", useOffset=False)
-    ticks, right = _round_factors(*sorted((low, high))), ax.secondary_yaxis("right")
-    right.set_ticks(ticks, [_factor_label(tick) for tick in ticks])
-    right.set_ylabel("BF10")
 
 
 def _band(ax: "Axes", x: np.ndarray, y: np.ndarray, se: np.ndarray, reliable: np.ndarray, marker: str = "") -> None:
@@ -115,7 +46,7 @@ def _band(ax: "Axes", x: np.ndarray, y: np.ndarray, se: np.ndarray, reliable: np
 
 
 def _mark(ax: "Axes", x: float, y: float, reliable: bool, label: str) -> None:
-    ax.axvline(x, linestyle="--", **_GUIDE)
+    ax.axvline(x, linestyle="--", **GUIDE)
     ax.plot([x], [y], "o" if reliable else "X", color="C1", label=label + ("" if reliable else " (unreliable)"))
 
 
@@ -127,7 +58,7 @@ def _log_scale(ax: "Axes", label: str) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
     ax.set_xscale("log")
-    ax.set_xlabel(label, **_AS_TYPED)
+    ax.set_xlabel(label, **AS_TYPED)
     decades = np.ptp(np.log10(ax.get_xlim()))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
     ax.xaxis.set_major_formatter("{x:g}")
@@ -140,9 +71,9 @@ def _against(ax: "Axes", varied: str, sweep: Result, own: Result, name: str, thr
     at = getattr(own.constraint, varied)
     _mark(ax, at, own.log_bf10, own.reliable, f"{name} = {at:.4g}: BF10 = {format_from_log(own.log_bf10)}")
     _log_scale(ax, _b_label(own.constraint) if varied == "b" else "floor under the spread of a training sample")
-    _evidence_scale(ax, threshold)
-    _title(ax, *_hypotheses(own.wording))
-    _legend(ax)
+    evidence_scale(ax, threshold)
+    set_title(ax, *hypotheses(own.wording))
+    add_legend(ax)
 
 
 def _is_costly(result: Comparison) -> bool:
@@ -153,7 +84,7 @@ def _is_costly(result: Comparison) -> bool:
 @contextlib.contextmanager
 def _repeating(result: Comparison, keywords: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The keywords for running a test again. It does not warn again, and the plot marks what is unreliable."""
-    _check(result, Comparison, "a test such as ipjax.ttest")
+    require(result, Comparison, "a test such as ipjax.ttest")
     result.require_single("this plot")
     with warnings.catch_warnings():
         for category in UnreliableWarning, OutsideBoxWarning:
@@ -162,43 +93,22 @@ def _repeating(result: Comparison, keywords: dict[str, Any]) -> Iterator[dict[st
         yield {"key": result.key_data, **({} if keywords.keys() & {"chains", "target_se"} else effort), **keywords}
 
 
-def prior_posterior(result: Comparison, ax: "Axes | None" = None, *, parameter: str | None = None) -> "Axes":
-    """The effect's integral prior and posterior under the alternative, with the 95% credible interval shaded.
-
-    ANOVA shows each group's mean, two families the alternative's location, and a linear model the first coefficient
-    that the null lacks. `parameter` names another of the alternative's parameters, such as "sigma" or "scale".
-    """
-    _check(result, Comparison, "a test such as ipjax.ttest")
-    found, ax = densities(result, parameter), _one(ax)
-    several = len(found.posteriors) > 1
-    for name, (x, density) in found.posteriors.items():
-        (line,) = ax.plot(x, density, label=name if several else "posterior, with its 95% interval")
-        inside = np.linspace(found.intervals[name].low, found.intervals[name].high, 100)
-        ax.fill_between(inside, np.interp(inside, x, density), color=line.get_color(), alpha=0.2, linewidth=0)
-    if found.prior is None:
-        ax.plot([], [], " ", label="the prior is improper, and is not drawn")
-    else:
-        ax.plot(*found.prior, "k--", linewidth=1.2, label="integral prior" + " of each" * several)
-    if found.null_value is not None:
-        beyond = "" if found.window[0] <= found.null_value <= found.window[1] else " (off the scale)"
-        ax.axvline(found.null_value, label=f"null value {found.null_value:.15g}{beyond}", **_GUIDE)
-    ax.set(xlim=found.window, ylim=(0, (1.4 if several else 1.25) * ax.get_ylim()[1]), ylabel="density under H1")
-    ax.set_xlabel("group mean (95% intervals shaded)" if several else next(iter(found.posteriors)), **_AS_TYPED)
-    evidence = f"BF10 = {format_from_log(result.log_bf10)}" + ("" if result.reliable else " (unreliable)")
-    _title(ax, _hypotheses(result.wording)[1], evidence)
-    _legend(ax)
-    return ax
-
-
 def sequential(result: Comparison, ax: "Axes | None" = None, **keywords: Any) -> "Axes":
     """The evidence from the first n observations, at up to 40 values of n; NaN where it is undefined.
 
     A table's rows arrive in their order. Groups given separately, or in a table sorted by group, arrive in step.
-    The keywords are those of `bayes_factor`.
+
+    Args:
+        result: of one test, from raw data.
+        ax: the matplotlib axes to draw on.
+        keywords: those of `bayes_factor`.
+
+    >>> ipjax.plots.sequential(ipjax.ttest([0.9, 1.7, -0.4, 2.2, 1.1, 0.3])).get_xlabel()
+    'number of observations'
     """
     with _repeating(result, keywords) as keywords:
         path = accumulate(result, **keywords)
-    ax, first = _one(ax), path.n[np.isfinite(path.log_bf10).argmax()]
+    ax, first = one_panel(ax), path.n[np.isfinite(path.log_bf10).argmax()]
     _band(ax, *path, marker=".")
     if first > 1:
         ax.axvspan(0, first - 0.5, color="0.93", zorder=0, label="undefined")
@@ -207,9 +117,9 @@ def sequential(result: Comparison, ax: "Axes | None" = None, **keywords: Any) ->
     counted = "pairs" if result.paired else "observations" + ", taken from the groups in step" * in_step(result)
     ax.set(xlim=(0, 1.03 * path.n[-1]), xlabel=f"number of {counted}")
     ax.locator_params(axis="x", integer=True)
-    _evidence_scale(ax)
-    _title(ax, *_hypotheses(result.wording))
-    _legend(ax)
+    evidence_scale(ax)
+    set_title(ax, *hypotheses(result.wording))
+    add_legend(ax)
     return ax
 
 
@@ -225,11 +135,15 @@ def robustness(
     """The evidence against the size b of the result's set, with its own marked; a level line if there is no set.
 
     Args:
+        result: of one test.
+        ax: the matplotlib axes to draw on.
         vary: "b", or "floor" for the floor of a `SpreadBox`. By default "b", unless `floor_range` is given.
         b_range: (low, high), as in `sensitivity.report`.
         floor_range: (low, high). By default, from a tenth of the floor to ten times it.
+        keywords: those of `bayes_factor`.
 
-    The keywords are those of `bayes_factor`.
+    >>> ipjax.plots.robustness(ipjax.ttest([0.9, 1.7, -0.4, 2.2, 1.1, 0.3]), b_range=(3, 300)).get_xlabel()
+    'half-width b of the box'
     """
     vary = vary or ("b" if floor_range is None else "floor")
     if vary not in ("b", "floor") or (floor_range if vary == "b" else b_range) is not None:
@@ -242,28 +156,38 @@ def robustness(
                 bounds = curves.floor_range_of(result.constraint, floor_range)
             points = _COSTLY_POINTS if _is_costly(result) else _ROBUSTNESS_POINTS
             sets = result.constraint.with_values(**{vary: np.geomspace(bounds[0], bounds[1], points)})
-            sweep, ax = inference.bayes_factor(result.problem, result.data, sets, **keywords), _one(ax)
+            sweep, ax = inference.bayes_factor(result.problem, result.data, sets, **keywords), one_panel(ax)
             _against(ax, vary, sweep, result, f"{'chosen' if result.chosen_box else 'default'} {vary}")
             return ax
-    ax = _one(ax)
+    ax = one_panel(ax)
     _band(ax, np.arange(2), np.full(2, result.log_bf10), np.full(2, result.se), np.full(2, result.reliable))
     ax.update_datalim([(0, 0)])
     ax.autoscale_view()
     ax.set(xticks=[], xlabel="no box is used, so the evidence does not depend on one")
-    _evidence_scale(ax)
-    _title(ax, *_hypotheses(result.wording))
-    _legend(ax)
+    evidence_scale(ax)
+    set_title(ax, *hypotheses(result.wording))
+    add_legend(ax)
     return ax
 
 
 def sensitivity(report: Report, axes: "Sequence[Axes] | None" = None) -> "tuple[Axes, Axes]":
-    """The Bayes factor against b with its error band and the default or chosen b, and its derivative beneath."""
-    _check(report, Report, "ipjax.sensitivity.report")
-    (top, bottom), sweep, own = _two(axes), report.sweep, report.at_default
+    """The Bayes factor against b with its error band and the default or chosen b, and its derivative beneath.
+
+    Args:
+        report: from `ipjax.sensitivity.report`.
+        axes: the two matplotlib axes to draw on.
+
+    >>> report = ipjax.sensitivity.report(ipjax.problems.normal_mean(0.0), [0.9, 1.7, -0.4, 2.2, 1.1, 0.3])
+    >>> ipjax.plots.sensitivity(report)[1].get_ylabel()
+    'd log BF10 / d log b'
+    """
+    require(report, Report, "ipjax.sensitivity.report")
+    (top, bottom), sweep, own = two_panels(axes), report.sweep, report.at_default
     _against(top, "b", sweep, own, "b", report.threshold)
     _band(bottom, sweep.constraint.b, sweep.dlog_bf10_dlog_b, sweep.derivative_se, sweep.reliable)
     _mark(bottom, own.constraint.b, own.dlog_bf10_dlog_b, own.reliable, "b")
-    bottom.axhline(0, **_GUIDE)
+    bottom.axhline(0, **GUIDE)
+    bottom.set_ylim(min(bottom.get_ylim()[0], -_LEAST_SLOPE), max(bottom.get_ylim()[1], _LEAST_SLOPE))
     bottom.set_ylabel("d log BF10 / d log b")
     _log_scale(bottom, _b_label(own.constraint))
     top.set_xlabel("")
@@ -271,22 +195,31 @@ def sensitivity(report: Report, axes: "Sequence[Axes] | None" = None) -> "tuple[
 
 
 def design(analysis: DesignAnalysis, axes: "Sequence[Axes] | None" = None) -> "tuple[Axes, Axes]":
-    """The distribution of the Bayes factor at each sample size, and the chances of decisive and misleading evidence."""
-    _check(analysis, DesignAnalysis, "ipjax.design_analysis")
-    (top, bottom), order = _two(axes), np.argsort(analysis.n)
+    """The distribution of the Bayes factor at each sample size, and the chances of decisive and misleading evidence.
+
+    Args:
+        analysis: from `ipjax.design_analysis`.
+        axes: the two matplotlib axes to draw on.
+
+    >>> analysis = ipjax.design_analysis(ipjax.problems.normal_mean(0.0), effect=0.5, n=[20, 40])
+    >>> ipjax.plots.design(analysis)[1].get_xlabel()
+    'sample size n'
+    """
+    require(analysis, DesignAnalysis, "ipjax.design_analysis")
+    (top, bottom), order = two_panels(axes), np.argsort(analysis.n)
     n, quantiles = analysis.n[order], analysis.quantiles()[order].T
     top.plot(n, quantiles[2], "o-", color="C0", label="median")
     top.vlines(n, quantiles[1], quantiles[3], color="C0", linewidth=7, alpha=0.4, label="middle 50% of studies")
     top.vlines(n, quantiles[0], quantiles[4], color="C0", linewidth=1, label="middle 90%")
     if (doubtful := ~analysis.reliable[order].all(-1)).any():
         top.plot(n[doubtful], quantiles[2, doubtful], "x", color="C3", markersize=10, label="some are unreliable")
-    _evidence_scale(top, analysis.threshold)
-    truth = _hypotheses(analysis.wording)[0 if analysis.null_is_true else 1]
-    _title(top, f"If the effect is {analysis.effect.tolist()}, so that the truth is", truth)
+    evidence_scale(top, analysis.threshold)
+    truth = hypotheses(analysis.wording)[0 if analysis.null_is_true else 1]
+    set_title(top, f"If the effect is {analysis.effect.tolist()}, so that the truth is", truth)
     for name, color in ("decisive", "C2"), ("misleading", "C3"):
         chance, se = getattr(analysis, name)[order], getattr(analysis, f"{name}_se")[order]
         bottom.errorbar(n, chance, 2 * se, marker=".", color=color, label=name)
     bottom.set(ylim=(-0.03, 1.03), xlabel="sample size n", ylabel=f"chance of a factor of {analysis.threshold:g}")
-    _legend(top)
-    _legend(bottom)
+    add_legend(top)
+    add_legend(bottom)
     return top, bottom

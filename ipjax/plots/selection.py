@@ -1,4 +1,4 @@
-"""Plots of a selection. Each draws on the matplotlib axes given, or on a new figure, and returns the axes."""
+"""Plots of a selection."""
 
 from typing import TYPE_CHECKING, Any
 
