@@ -9,7 +9,7 @@ from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
 from ipjax.everyday.correlations import correlation
-from ipjax.everyday.family_comparison import compare_families
+from ipjax.everyday.family_comparison import FamilyTable, compare_families
 from ipjax.everyday.named import (
     anova,
     cauchy_test,
@@ -21,6 +21,7 @@ from ipjax.everyday.named import (
 from ipjax.everyday.regression import lm
 from ipjax.everyday.result import Comparison
 from ipjax.inference import bayes_factor
+from ipjax.models.censoring import Censored
 from ipjax.models.own.densities import model_from_density
 from ipjax.models.own.functions import model_from_functions
 from ipjax.models.own.standard import distribution, model_from_family
@@ -33,9 +34,11 @@ from ipjax.selection import Selection, select
 __all__ = [
     "Ball",
     "Box",
+    "Censored",
     "Comparison",
     "Constraint",
     "DesignAnalysis",
+    "FamilyTable",
     "IntegralPriors",
     "Model",
     "ModelError",

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
+from collections.abc import Iterable
 from typing import ClassVar
 
 import jax
@@ -282,8 +283,16 @@ _NAMED: dict[str, Family | Lifetime] = {
 }
 
 
-def as_family(family: "str | Family | Lifetime") -> Family | Lifetime:
-    """A family, or its name in any case; "t4" is Student's t with 4 degrees of freedom."""
+def spelling_of(name: object) -> str:
+    """A family's name as it is matched."""
+    return "".join(letter for letter in str(name).lower() if letter not in " _-()")
+
+
+def as_family(family: "str | Family | Lifetime", others: Iterable[str] = ()) -> Family | Lifetime:
+    """A family, or its name in any case; "t4" is Student's t with 4 degrees of freedom.
+
+    `others` are the names that the caller knows besides, for the message.
+    """
     if isinstance(family, Exponential):
         raise ValueError("the exponential family has no negative values; on the logs of the data, use LogExponential")
     if isinstance(family, Family | Lifetime):
@@ -292,11 +301,12 @@ def as_family(family: "str | Family | Lifetime") -> Family | Lifetime:
         if hidden:
             raise ValueError(f"a family with settings ({', '.join(sorted(hidden))}) must be a frozen dataclass")
         return family
-    typed = "".join(letter for letter in str(family).lower() if letter not in " _-()")
+    typed = spelling_of(family)
     for name, named in _NAMED.items():
-        if typed == name.replace("-", ""):
+        if typed == spelling_of(name):
             return named
     degrees = typed.removeprefix("student").removeprefix("t")
     if degrees != typed and degrees.replace(".", "", 1).isdecimal():
         return StudentT(float(degrees))
-    raise ValueError(f"unknown family {family!r}; choose from {', '.join(_NAMED)}, or t4 for Student's t with 4 df")
+    names = ", ".join(dict.fromkeys(name.lower() for name in (*_NAMED, *others)))
+    raise ValueError(f"unknown family {family!r}; choose from {names}, or t4 for Student's t with 4 df")

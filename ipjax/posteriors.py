@@ -125,7 +125,7 @@ def _task(problem: Problem, data: Any, constraint: Constraint | None, key: Any) 
     task = inference.Task.of(inference.Request(problem, data, constraint, Options(key=key, target_se=0.01)))
     if is_traced(task.inputs):
         raise ValueError("posterior draws are not available under jit, vmap or grad")
-    if not (problem.pair.both_have(DataPosterior) or problem.pair.both_have(TransitionDensity)):
+    if not (isinstance(problem, SolvedProblem) or any(map(problem.pair.both_have, (DataPosterior, TransitionDensity)))):
         raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
     if task.why_not_recurrent is not None:
         raise ValueError(

@@ -148,7 +148,7 @@ def test_effect_agrees_with_the_brute_force_chain(name, test):
         (lambda: ipjax.variance_test(X, 0), "sigma0"),
         (lambda: ipjax.exponential_test(X, 1), "negative"),
         (lambda: ipjax.cauchy_test([2, 2, 2, 2, 3]), "tie"),
-        (lambda: ipjax.compare_families(X, "normal", "gamma"), "unknown family"),
+        (lambda: ipjax.compare_families(X, "normal", "Pareto"), "unknown family"),
         (lambda: ipjax.compare_families(X, "Weibull", "log-normal"), "positive"),
     ],
 )

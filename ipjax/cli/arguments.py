@@ -166,6 +166,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     """The arguments, with the subcommand as `command`, the box as `constraint`, and `sweep` apart from `points`."""
     given = _parser().parse_args(_with_interval_apart(sys.argv[1:] if argv is None else argv))
     try:
+        given.command.check(given)
         given.constraint = _constraint(given)
         given.sweep, given.points = _sweep(given)
         Options(target_se=given.target_se).goal()

@@ -22,6 +22,7 @@ class Command(NamedTuple):
     takes_column: bool = True
     in_ball: bool = False  # --b is the size of a ball, which has no centre to choose
     present: Presenter | None = None  # for a result that is not one Bayes factor
+    check: Callable[[Namespace], object] = lambda _: None  # raises ValueError for options that do not go together
 
 
 def read_columns(

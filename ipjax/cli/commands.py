@@ -20,7 +20,7 @@ def _names_in(formula: str) -> list[str]:
 
 def names_wanted(given: Namespace) -> list[str]:
     """What the arguments call columns, before the table is known."""
-    names = [getattr(given, role, None) for role in ("by", "subject", "weights")]
+    names = [getattr(given, role, None) for role in ("by", "subject", "weights", "censored", "event")]
     names += getattr(given, "column", None) or ()
     for text in vars(given).values():
         if isinstance(text, str) and "~" in text and text != given.file:

@@ -11,6 +11,7 @@ from ipjax import data as checked
 from ipjax.core.constraint import Frame, Law
 from ipjax.core.values import BATCH, MOST_RAW_OBSERVATIONS, Data, Observed, Sample, Tails, Theta
 from ipjax.families import Family
+from ipjax.models.censoring import refuse_improper, values_and_events
 from ipjax.models.numerical_posterior import NumericalPosterior
 from ipjax.numerics import special
 from ipjax.numerics.fingerprints import retraced
@@ -161,3 +162,33 @@ class LocationScaleModel(NumericalPosterior):
             tied = (ordered[..., least - 1 :] == ordered[..., : n - least + 1]).any(-1)
             checked.refuse(tied, f"too many values tie ({least} or more of {n} are equal), {improper}")
         return observed
+
+
+class CensoredModel(LocationScaleModel):
+    """With a free location and scale, for data that may be right-censored. The priors do not change.
+
+    The sample's weights and count are those of the uncensored values, and the statistic is the count of all.
+    """
+
+    def observe(self, raw: Any) -> Observed:
+        values, events = values_and_events(raw)
+        observed, xp = super().observe(values), namespace(events)
+        assert observed.data.sample is not None
+        padded, weights = observed.data.sample
+        weights = weights * xp.pad(events, [(0, 0)] * (events.ndim - 1) + [(0, len(weights) - events.shape[-1])])
+        return observed._replace(
+            data=Data(weights.sum(-1, keepdims=True), observed.data.counts, Sample(padded, weights))
+        )
+
+    def check(self, observed: Observed) -> Observed:
+        assert observed.data.sample is not None
+        values, weights = (part[..., : int(observed.data.statistics[0])] for part in observed.data.sample)
+        refuse_improper(values, weights > 0, self.family.tail_index)
+        return observed
+
+    def log_likelihood(self, data: Data, theta: Theta) -> Array:
+        assert data.sample is not None
+        (values, weights), inverse = data.sample, 1 / theta.scale
+        censored = Sample(values, (jnp.arange(len(values)) < data.statistics[0]) - weights)
+        above = censored.total(lambda y: jax.nn.log_sigmoid(-self.family.log_odds((y - theta.loc) * inverse)), inverse)
+        return super().log_likelihood(data, theta) + above

@@ -1,6 +1,7 @@
 """The built-in problems."""
 
 from ipjax.problems.family_pairs import (
+    family_pair,
     location_pair,
     location_scale_pair,
     normal_mean_known_variance,
@@ -32,6 +33,7 @@ __all__ = [
     "cauchy_location",
     "equal_variances",
     "exponential_mean",
+    "family_pair",
     "linear_models",
     "location_pair",
     "location_scale_pair",

@@ -1,5 +1,6 @@
 """Point nulls and pairs of families, from Cano, Salmerón and Robert (2008). Their priors have closed forms."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,30 @@ import numpy as np
 from ipjax import families
 from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem
-from ipjax.families import Family, Lifetime, as_family
+from ipjax.families import Family, Lifetime, as_family, spelling_of
 from ipjax.models.about_point import AboutPoint
-from ipjax.models.location_scale import LocationScaleModel
+from ipjax.models.location_scale import CensoredModel, LocationScaleModel
+from ipjax.models.shapes import counts, lifetimes
+from ipjax.models.shapes.family import ShapeFamily
+from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, as_finite
 from ipjax.problems.recipes import built_in
+from ipjax.problems.shape_pairs import ShapeProblem
 from ipjax.wording import Wording
+
+# In the order in which they serve as the base of a table: those with no shape come first.
+SHAPE_FAMILIES: tuple[ShapeFamily, ...] = (
+    lifetimes.Gamma("exponential", fixed_shape=0.0),
+    lifetimes.LogNormal("log-normal"),
+    lifetimes.Weibull("Weibull"),
+    lifetimes.LogLogistic("log-logistic"),
+    lifetimes.Gamma("gamma"),
+    counts.NegativeBinomial("Poisson", fixed_shape=counts.POISSON_SHAPE),
+    counts.NegativeBinomial("geometric", fixed_shape=0.0),
+    counts.NegativeBinomial("negative binomial"),
+)
+_BY_SPELLING = {spelling_of(family): family for family in SHAPE_FAMILIES}
+_BY_SPELLING |= dict.fromkeys(("negbin", "nbinom"), SHAPE_FAMILIES[-1])
 
 
 def _real_line(family: str | Family) -> Family:
@@ -98,11 +117,64 @@ def location_scale_pair(null: str | Family | Lifetime, alternative: str | Family
     """
     first, second = as_family(null), as_family(alternative)
     if isinstance(first, Lifetime) and isinstance(second, Lifetime):
-        wording = _which(first, second, "unknown shape and scale, and no censoring")
+        wording = _which(first, second, "unknown shape and scale")
         return _reciprocal([first.of_logs, second.of_logs], None, None, wording, on_logs=True)
     if isinstance(first, Lifetime) or isinstance(second, Lifetime):
         raise ValueError(f"{first} and {second} do not form a pair: both or neither must be a lifetime family")
     return _reciprocal([first, second], None, None, _which(first, second, "unknown location and scale"))
+
+
+def censored_pair(null: Any, alternative: Any) -> Problem:
+    """`location_scale_pair` for data that may be `Censored`."""
+    problem = location_scale_pair(null, alternative)
+    pair = Pair(CensoredModel(**vars(problem.pair.null)), CensoredModel(**vars(problem.pair.alternative)))
+    return replace(problem, pair=pair, exact=pair, recipe=None, arguments=None)
+
+
+def _named(family: Any) -> ShapeFamily | Family | Lifetime:
+    if isinstance(family, ShapeFamily):
+        return family
+    if isinstance(family, str | families.Exponential) and spelling_of(family) in _BY_SPELLING:
+        return _BY_SPELLING[spelling_of(family)]
+    found = as_family(family, map(str, SHAPE_FAMILIES))
+    return next((one for one in SHAPE_FAMILIES if one.on_logs and as_family(one.name) == found), found)
+
+
+def of_one_kind(given: Sequence[Any]) -> list[ShapeFamily | Family | Lifetime]:
+    """The families named, if their densities are of the same kind of data."""
+    found = [_named(one) for one in given]
+    kinds = {
+        "values of either sign" if isinstance(one, Family) else getattr(one, "kind", "lifetimes"): one
+        for one in reversed(found)
+    }
+    if len(kinds) > 1:
+        uses = ", and ".join(f"{family} is for {kind}" for kind, family in reversed(kinds.items()))
+        cause = "a probability cannot be compared with a density" if "counts" in kinds else "they share no parameter"
+        raise ValueError(f"these do not form a pair or a table, as {cause}: {uses}")
+    own = [one for one in found if isinstance(one, Lifetime)]
+    if own and (shaped := [one for one in found if isinstance(one, ShapeFamily) and not one.on_logs]):
+        raise ValueError(f"your own {own[0]} family has no prior against the {shaped[0]}; use model_from_density")
+    return found
+
+
+def family_pair(null: Any, alternative: Any) -> Problem:
+    """Which of two families do the data follow, with every parameter unknown? The data may be `Censored`.
+
+    Families for lifetimes or for counts have their priors solved for (docs/families.md). They take no constraint.
+    The other families have the priors of `location_scale_pair`.
+
+    Args:
+        null, alternative: two of "exponential", "gamma", "Weibull", "log-normal" and "log-logistic"; two of "Poisson",
+            "geometric" and "negative binomial"; or two families of `location_scale_pair`.
+
+    >>> problem = ipjax.problems.family_pair("Poisson", "negative binomial")
+    >>> print(f"{ipjax.bayes_factor(problem, [0, 0, 1, 0, 7, 2, 0, 12, 3, 0]).log_bf10:.2f}")
+    12.97
+    """
+    first, second = of_one_kind([null, alternative])
+    if not isinstance(first, ShapeFamily) or not isinstance(second, ShapeFamily):
+        return censored_pair(null, alternative)
+    return ShapeProblem.of(first, second, _which(first, second, "unknown parameters"))
 
 
 def normal_mean_known_variance(mu0: Any = 0.0, sigma: Any = 1.0) -> Problem:
