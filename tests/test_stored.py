@@ -1,6 +1,7 @@
 """What version 0.1.0 stored opens, whole. The figures are what that version gave."""
 
 import json
+import math
 import pathlib
 import shutil
 
@@ -14,6 +15,8 @@ from tests.support import DARWIN, PLANTS, assert_within
 
 STORED, slow = pathlib.Path(__file__).parent / "stored", pytest.mark.slow
 MEAN, DIRECTIONAL = problems.normal_mean(0.0), problems.normal_mean(0.0, "directional")
+# As stored. The last bits of np.geomspace(80, 8000, 100) depend on the processor.
+WIDTHS = [80, *(10**power for power in np.linspace(math.log10(80), math.log10(8000), 100)[1:-1].tolist()), 8000]
 
 
 @pytest.fixture
@@ -52,7 +55,7 @@ def test_priors_of_each_kind_load_and_are_not_simulated_again(name, data, log_bf
     ("name", "arguments", "keywords", "log_bf10", "fresh_starts"),
     [
         ("chains", (MEAN, DARWIN), {"chains": 4096, "steps": 5000}, [0.23279] * 2, False),
-        ("sweep", (MEAN, DARWIN, Box(np.geomspace(80, 8000, 100))), {}, [0.20550, 0.27389], True),
+        ("sweep", (MEAN, DARWIN, Box(WIDTHS)), {}, [0.20550, 0.27389], True),
         ("anova", (problems.one_way_anova(3), PLANTS), {"target_se": 0.005}, [0.68464] * 2, False),
         pytest.param(
             "bridge",
