@@ -27,6 +27,8 @@ NULL_FALSE_ALARM = 1e-3  # a rate misses if one of 1 / k would reach it this sel
 NULL_TARGET_SE = 0.015
 REFERENCES = pathlib.Path(__file__).parents[1] / "tests" / "reference_cases.json"
 
+FAMILY_REFERENCES = REFERENCES.with_name("family_cases.json")
+
 
 class Reference(NamedTuple):
     """A value found without ipjax, and its own error."""
@@ -111,6 +113,14 @@ CASES: list[Case | NullCase] = [
         target_se=0.01,
     ),
     *(NullCase("normal mean", problems.normal_mean(0.0), (n,), per_key=100) for n in (2, 3, 5, 10, 30, 100)),
+    *(
+        NullCase(f"families: {null}, against {other}", problems.family_pair(null, other), (n,), draw, 5)
+        for null, other, draw, sizes in [
+            ("exponential", "gamma", "exponential", (3, 30)),
+            ("Poisson", "negative binomial", "poisson", (10, 100)),
+        ]
+        for n in sizes
+    ),
     *(NullCase("Cauchy", problems.cauchy_location(0.0), (n,), "standard_cauchy", 5) for n in (2, 3, 5, 15)),
     *(NullCase("ANOVA", problems.one_way_anova(2), sizes) for sizes in [(1, 2), (2, 2), (10, 10)]),
     *(NullCase("ANOVA", problems.one_way_anova(3), sizes, per_key=3) for sizes in [(1, 1, 2), (2, 2, 2), (10, 10, 10)]),
@@ -149,13 +159,37 @@ def slope_line(case: Any, keys: int) -> Line:
 
 def null_line(case: Any, keys: int) -> Line:
     count, draw = case.per_key * keys, getattr(np.random.default_rng(case.sizes), case.draw)
-    groups = [draw((count, size)) for size in case.sizes]
+    groups = [draw(size=(count, size)) for size in case.sizes]
     result = ipjax.bayes_factor(case.problem, groups if len(groups) > 1 else groups[0], target_se=NULL_TARGET_SE)
     # A Bayes factor that could not be computed counts against the bound.
     beyond = [int((~(result.log_bf10 <= math.log(k))).sum()) for k in THRESHOLDS]
     rare = all(stats.binom.sf(m - 1, count, 1 / k) > NULL_FALSE_ALARM for m, k in zip(beyond, THRESHOLDS, strict=True))
     cells = [case.label, ", ".join(map(str, case.sizes)), *(f"{m / count:.4f}" for m in beyond)]
     return [*cells, f"{result.reliable.sum():,} of {count:,}"], rare and 1 - result.reliable.mean() <= MOST_UNRELIABLE
+
+
+class FamilyCase(NamedTuple):
+    """A data set, with a reference for each pair of families. They are solved, so no key changes them."""
+
+    label: str
+    pairs: list[dict[str, Any]]
+
+
+def family_cases() -> list[FamilyCase]:
+    pairs = json.loads(FAMILY_REFERENCES.read_text())
+    labels = dict.fromkeys(pair["label"] for pair in pairs)
+    return [FamilyCase(f"families: {label}", [pair for pair in pairs if pair["label"] == label]) for label in labels]
+
+
+def family_line(case: Any, keys: int) -> Line:
+    rows = []
+    for pair in case.pairs:
+        found = ipjax.compare_families(pair["data"], pair["families"], censored=pair["censored"])
+        gap = abs(found.log_bf10 - pair["log_bf10"])
+        rows.append((found.se, gap, gap / math.hypot(found.se, pair["error"]), found.reliable))
+    se, gaps, z, reliable = np.array(rows).T
+    cells = [case.label, f"{se.max():.2g}", f"{gaps.max():.2g}", f"{z.max():.2f}", f"{reliable.sum():.0f} of {len(z)}"]
+    return cells, bool(z.max() <= LARGEST_Z and reliable.all())
 
 
 class Table(NamedTuple):
@@ -169,11 +203,13 @@ class Table(NamedTuple):
 def tables() -> list[Table]:
     columns = ["Case", "Target se", "Reference", "Mean se", "Spread / se", "Bias", "Reliable"]
     null_columns = ["Test", "n", *(f"P(BF10 > {k})" for k in THRESHOLDS), "Reliable"]
+    family_columns = ["Data", "Largest se", "Largest difference", "Largest in joint errors", "Reliable"]
     null_title = f"Under the null, with the default box (target se {NULL_TARGET_SE})"
     cases = [case for case in CASES if isinstance(case, Case)]
     return [
         Table("value", "log BF10", columns, value_line, [case for case in cases if case.value]),
         Table("derivative", "d log BF10 / d log b", columns, slope_line, [case for case in cases if case.slope]),
+        Table("quadrature", "Every pair of families", family_columns, family_line, family_cases()),
         Table("null", null_title, null_columns, null_line, [case for case in CASES if isinstance(case, NullCase)]),
     ]
 
@@ -190,7 +226,7 @@ def main() -> int:
         nargs="+",
         default=[],
         metavar="WORD",
-        help="keep the lines that match every word: a table (value, derivative, null) or a part of a label",
+        help="keep the lines that match every word: a table (value, derivative, quadrature, null) or a part of a label",
     )
     options = parser.parse_args()
     if options.keys < 2:

@@ -123,6 +123,14 @@ def test_the_posterior_of_a_censored_exponential_mean_is_inverse_gamma():
     assert_allclose([found.low, found.high], law.interval(0.95), atol=4 * found.limits_se)
 
 
+def test_the_plotted_prior_is_the_law_of_a_ratio_of_gaps():
+    """Against the exponential, the log-normal's scale is an exponential pair's gap over a normal pair's."""
+    result = compare_families(HOURS, "exponential", "log-normal")
+    ratios = abs(stats.logistic.rvs(size=20_000, random_state=0) / stats.norm.rvs(0, 2**0.5, 20_000, random_state=1))
+    assert stats.kstest(ratios, result.prior_draws(None, 100_000)["scale"]).pvalue > 1e-4
+    assert result.prior_draws("location", 10) is None
+
+
 @pytest.mark.parametrize(
     ("y", "families", "keywords", "cause"),
     [

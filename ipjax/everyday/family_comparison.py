@@ -31,7 +31,10 @@ class FamilyComparison(Comparison):
         return [(name, size), *rest]
 
     def prior_draws(self, parameter: str | None, count: int) -> dict[str, Array] | None:
-        return None if isinstance(self.problem, ShapeProblem) else super().prior_draws(parameter, count)
+        if not isinstance(self.problem, ShapeProblem):
+            return super().prior_draws(parameter, count)
+        found = self.problem.prior_quantiles(self.problem.observe(self.data), count)
+        return found if found and parameter in (None, *found) else None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

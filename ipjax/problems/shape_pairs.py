@@ -15,7 +15,7 @@ from ipjax.core.vectorised import VectorisedModel
 from ipjax.models.censoring import values_and_events
 from ipjax.models.shapes.family import Reduced, ShapeFamily
 from ipjax.models.shapes.priors import log_priors
-from ipjax.models.shapes.quadrature import Masses
+from ipjax.models.shapes.quadrature import Masses, about_peak
 from ipjax.numerics.modules import field
 from ipjax.numerics.tracing import Array, is_traced, namespace
 from ipjax.wording import Wording
@@ -124,8 +124,23 @@ class ShapeProblem(SolvedProblem):
         self, observed: Observed, constraint: Constraint, key: Array
     ) -> tuple[dict[str, Array], Array]:
         assert observed.data.sample is not None
-        generator = np.random.default_rng(np.asarray(key))
+        generator, family = np.random.default_rng(np.asarray(key)), self.families[1]
         with np.errstate(all="ignore"):
-            data, (_, masses) = self._posteriors(*observed.data.sample, step=0.05)
+            data, (_, masses) = self._posteriors(*observed.data.sample, step=0.1)
             picks, shapes = masses.draw(generator, np.zeros(_DRAWS, int))
-            return self.families[1].parameters(generator, data, masses.nodes[0], picks, shapes), np.zeros(_DRAWS)
+            other = family.other_parameter(generator, data, masses.nodes[0], picks, shapes)
+        return (family.named_shape(shapes) if family.fixed_shape is None else {}) | other, np.zeros(_DRAWS)
+
+    def prior_quantiles(self, observed: Observed, count: int) -> dict[str, Array]:
+        """Evenly spaced ones of the alternative's shape, by name, if its prior is proper. No other prior is."""
+        null, alternative = self.families
+        if null.fixed_shape is None or alternative.fixed_shape is not None:
+            return {}
+        assert observed.data.sample is not None
+        with np.errstate(all="ignore"):
+            _, log_prior = log_priors(null, alternative, null.reduce(*observed.data.sample, 0.2).design, 0.2)
+            masses = about_peak(lambda shapes: log_prior(shapes[0])[None], np.zeros(1), np.ones(1), 0.01)
+        order = masses.nodes[0].argsort()
+        shares = np.exp(masses.log_mass[0, order] - masses.log_total)
+        levels = (np.arange(count) + 0.5) / count
+        return alternative.named_shape(np.interp(levels, shares.cumsum() - shares / 2, masses.nodes[0, order]))

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 
 import jax
+import numpy as np
 from jax.scipy import stats
 
 import ipjax
@@ -37,6 +38,8 @@ def features(effort: Effort) -> Iterator[Row]:
     mean, groups = Case.of("normal_mean"), Case.of("two_sample_greater").data
     problem, data, box = mean.arguments
     priors = ipjax.integral_priors(problem, box)
+    generator = np.random.default_rng(0)
+    lifetimes = generator.gamma(2.0, size=200)
     calls = {
         "`sensitivity.report`": functools.partial(ipjax.sensitivity.report, problem, data),
         "`sensitivity.extremes`": functools.partial(ipjax.sensitivity.extremes, problem, data, (3, 300)),
@@ -44,6 +47,15 @@ def features(effort: Effort) -> Iterator[Row]:
         "`posterior`": functools.partial(ipjax.posterior, problem, data),
         "`integral_priors`": functools.partial(ipjax.integral_priors, problem, box),
         "`compare_families`": functools.partial(ipjax.compare_families, data, "normal", "Laplace"),
+        "`compare_families`, Poisson and negative binomial, 1,000 counts": functools.partial(
+            ipjax.compare_families, generator.negative_binomial(5, 0.5, 1000), "Poisson", "negative binomial"
+        ),
+        "`compare_families`, a table of five, 200 lifetimes, censored": functools.partial(
+            ipjax.compare_families,
+            np.minimum(lifetimes, 3),
+            ["exponential", "gamma", "Weibull", "log-normal", "log-logistic"],
+            censored=lifetimes > 3,
+        ),
         "`equal_variance_test`, se 0.005": functools.partial(ipjax.equal_variance_test, *groups, target_se=0.005),
         "`ttest(equal_var=False)`, se 0.005": functools.partial(ipjax.ttest, *groups, equal_var=False, target_se=0.005),
     }

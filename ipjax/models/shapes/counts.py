@@ -68,9 +68,12 @@ class NegativeBinomial(ShapeFamily):
         """The variance of the gap is in proportion to (2r + total) / (2r + 1), so this prior is proper."""
         return shapes - np.log(2 + design * np.exp(shapes)) - np.log(2 + np.exp(shapes))
 
-    def parameters(
+    def named_shape(self, shapes: np.ndarray) -> dict[str, np.ndarray]:
+        return {"size": np.exp(-shapes)}
+
+    def other_parameter(
         self, generator: np.random.Generator, data: Reduced, shapes: np.ndarray, picks: np.ndarray, drawn: np.ndarray
     ) -> dict[str, np.ndarray]:
         r, n = np.exp(-drawn), data.events.weights.sum()
         mean = r * generator.gamma(n * data.origin, size=r.shape) / np.maximum(generator.gamma(n * r), 1e-200)
-        return ({"size": r} if self.fixed_shape is None else {}) | {"mean": mean}
+        return {"mean": mean}

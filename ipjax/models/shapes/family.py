@@ -77,10 +77,14 @@ class ShapeFamily(abc.ABC):
         return np.zeros_like(shapes)
 
     @abc.abstractmethod
-    def parameters(
+    def named_shape(self, shapes: np.ndarray) -> dict[str, np.ndarray]:
+        """The parameter that users know, from s."""
+
+    @abc.abstractmethod
+    def other_parameter(
         self, generator: np.random.Generator, data: Reduced, shapes: np.ndarray, picks: np.ndarray, drawn: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """Posterior draws by name. The shapes `drawn` lie in the cells of the nodes `shapes[picks]`."""
+        """Its posterior draws, by name. The shapes `drawn` lie in the cells of the nodes `shapes[picks]`."""
 
     def posterior(self, data: Reduced, log_prior: Callable[[np.ndarray], np.ndarray], step: float) -> Masses:
         """Of the shape, as one function whose total is the marginal likelihood."""

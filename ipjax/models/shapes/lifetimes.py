@@ -62,9 +62,6 @@ class LifetimeFamily(ShapeFamily):
     @abc.abstractmethod
     def log_survival(self, w: np.ndarray, shapes: np.ndarray) -> np.ndarray: ...
 
-    @abc.abstractmethod
-    def named(self, location: np.ndarray, shapes: np.ndarray) -> dict[str, np.ndarray]: ...
-
     def check(self, values: np.ndarray, events: np.ndarray) -> None:
         highest = values.max(-1)
         checked.refuse((values <= 0).any(-1), "lifetime families need positive data, and these are not all positive")
@@ -95,11 +92,13 @@ class LifetimeFamily(ShapeFamily):
         x = np.arange(*_LOG_GAPS, step)
         return Weighted(x, np.full(len(x), step))
 
-    def parameters(
+    def other_parameter(
         self, generator: np.random.Generator, data: Reduced, shapes: np.ndarray, picks: np.ndarray, drawn: np.ndarray
     ) -> dict[str, np.ndarray]:
         _, locations = self._locations(data, shapes, 0.1).draw(generator, picks)
-        return self.named(locations + np.log(data.origin), drawn)
+        return (
+            {"location": locations + np.log(data.origin)} if self.on_logs else {"mean": data.origin * _exp(locations)}
+        )
 
 
 class _LogLocationScale(LifetimeFamily):
@@ -126,8 +125,8 @@ class _LogLocationScale(LifetimeFamily):
     def log_training_law(self, design: Hashable, x: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         return self.log_gap_density(np.exp(x - shapes)) + (x - shapes)
 
-    def named(self, location: np.ndarray, shapes: np.ndarray) -> dict[str, np.ndarray]:
-        return {"location": location, "scale": np.exp(shapes)}
+    def named_shape(self, shapes: np.ndarray) -> dict[str, np.ndarray]:
+        return {"scale": np.exp(shapes)}
 
 
 class LogNormal(_LogLocationScale):
@@ -220,5 +219,5 @@ class Gamma(LifetimeFamily):
         k = np.exp(-shapes)
         return np.log(-k * polygamma(2, k) / polygamma(1, k))
 
-    def named(self, location: np.ndarray, shapes: np.ndarray) -> dict[str, np.ndarray]:
-        return ({"shape": np.exp(-shapes)} if self.fixed_shape is None else {}) | {"mean": _exp(location)}
+    def named_shape(self, shapes: np.ndarray) -> dict[str, np.ndarray]:
+        return {"shape": np.exp(-shapes)}
