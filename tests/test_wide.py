@@ -17,6 +17,8 @@ from ipjax import cli
 from ipjax.cli.wide import as_text
 from ipjax.data import spread_of
 from ipjax.everyday.samples import Ragged
+from ipjax.numerics.leja import LejaBasis
+from ipjax.run import adaptive
 from tests.support import assert_agree, assert_within
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipjax.UnreliableWarning")
@@ -47,6 +49,32 @@ def test_each_column_is_tested_as_if_alone(test):
     for effect, wanted in zip(effects, [*alone.effects().values(), alone.effect_size()], strict=True):
         assert_within(effect.mean[1], wanted.mean, np.hypot(effect.se[1], wanted.se))
         assert np.isnan(effect.mean[3])
+
+
+@pytest.mark.parametrize(("sizes", "missing"), [((20, 20), 0.05), pytest.param((6, 25), 0.1, marks=pytest.mark.slow)])
+def test_thousands_of_columns_with_gaps_are_interpolated_from_few(sizes, missing, monkeypatch):
+    generator, evaluated, evaluate = np.random.default_rng(1), [], adaptive.Group.evaluate
+    groups = [generator.normal(size=(2000, size)) for size in sizes]
+    groups[0][:100] += generator.uniform(-6, 6, (100, 1))
+    groups = [np.where(generator.random(group.shape) < missing, np.nan, group) for group in groups]
+    monkeypatch.setattr(
+        adaptive.Group, "evaluate", lambda own, plan: (evaluated.append(own.count), evaluate(own, plan))[1]
+    )
+    batch = ipjax.ttest(*groups, target_se=0.002)
+    assert sum(evaluated) < 400 and batch.se.max() <= 0.002
+    some = np.r_[0:2000:250, np.argsort(batch.log_bf10)[-8:], np.argsort(batch.n)[:7]]  # too few to interpolate
+    assert_agree(batch[some], ipjax.ttest(*(group[some] for group in groups)))
+
+
+@given(st.integers(0, 2**32))
+def test_leja_points_find_a_polynomial_from_few_values(seed):
+    """The second axis has two values, and the third is nearly a copy of the first."""
+    x, y, noise = np.random.default_rng(seed).uniform(-1, 1, (3, 400))
+    points, values = np.array([x, y > 0, x + noise / 10]), x**4 + x * (y > 0) - noise
+    basis = LejaBasis(points, 100)
+    for _ in range(6):
+        basis.refine(values[basis.nodes], 1e-6, 6)
+    assert_allclose(basis.interpolant(values[basis.nodes]), values, atol=1e-6)
 
 
 def test_every_way_to_give_the_columns():

@@ -70,7 +70,8 @@ def sample_size(group: Any) -> Array:
 
 
 def names_in(table: Any) -> list[Any]:
-    return list(table.keys() if isinstance(table, Mapping) else getattr(table, "columns", ()))
+    names = table.keys() if isinstance(table, Mapping) else getattr(table, "columns", ())
+    return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
 def column(table: Any, name: Any) -> Any:

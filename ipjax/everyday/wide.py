@@ -1,7 +1,6 @@
 """Wide tables: many columns as one batch, in which each keeps its name, its missing values and its faults."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,12 +23,15 @@ class Columns:
         source = [self.source[i] for i in places] if isinstance(self.source, list) else self.source.iloc[:, places]
         return Columns([self.names[i] for i in places], source)
 
+    def without(self, names: list[Any]) -> "Columns":
+        return self.take([i for i, name in enumerate(self.names) if name not in names]) if names else self
+
     def read(self) -> tuple[Stacked, np.ndarray]:
         """The numbers, and why each column could not be read. A short column is padded with missing values."""
         count, in_frame = len(self.names), not isinstance(self.source, list)
-        dtypes = list(self.source.dtypes) if in_frame else [None] * count
-        typed = np.array([getattr(dtype, "kind", "O") in "biuf" for dtype in dtypes])
-        rounding = np.array(list(map(functools.cache(read.rounding_in), dtypes)))
+        places, dtypes = self.source.dtypes.factorize() if in_frame else (np.zeros(count, int), [None])
+        typed = np.array([getattr(dtype, "kind", "O") in "biuf" for dtype in dtypes])[places]
+        rounding = np.array(list(map(read.rounding_in, dtypes)))[places]
         causes, others = np.full(count, "", object), {}
         for place in np.flatnonzero(~typed):
             one = self.source.iloc[:, place] if in_frame else self.source[place]
@@ -45,7 +47,9 @@ class Columns:
             raise ValueError(next(filter(None, causes), "the table has no rows"))
         values = np.full((count, rows), np.nan)
         if typed.any():
-            values[typed] = self.source.iloc[:, typed].to_numpy(np.float64, na_value=np.nan).T
+            values[typed] = (
+                (self.source if typed.all() else self.source.iloc[:, typed]).to_numpy(np.float64, na_value=np.nan).T
+            )
         for place, numbers in others.items():
             values[place, : len(numbers)] = numbers
         return Stacked(values, rounding), causes
@@ -155,8 +159,7 @@ def given(
     labelling += [read.name_in(holder, one) for one in wanted if isinstance(one, str)]
     for place, one in enumerate(found):
         if _is_table(one):
-            table = _columns_of(one)
-            found[place] = table.take([i for i, name in enumerate(table.names) if name not in labelling])
+            found[place] = _columns_of(one).without(labelling)
     tables = {place: one for place, one in enumerate(found) if isinstance(one, Columns)}
     if paired or by is not None:
         read.require_aligned(by, subject, *(one.source if isinstance(one, Columns) else one for one in found))

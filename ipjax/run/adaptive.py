@@ -14,7 +14,7 @@ from ipjax.estimators.goal import Goal
 from ipjax.estimators.row import DataArrays, Direction
 from ipjax.numerics.devices import chunk_size
 from ipjax.numerics.packing import concatenate, padded, take
-from ipjax.run import batch, budget, interpolation, placement
+from ipjax.run import batch, budget, interpolation, placement, scattered
 from ipjax.run.batch import Static
 from ipjax.run.budget import Plan
 from ipjax.run.job import Rows
@@ -22,6 +22,7 @@ from ipjax.run.simulation import Simulation, Stage, Store, digest
 
 _GROUP = 256  # rows that share one plan on a CPU; an eighth of that where each has its own chain
 _PIECES = 4  # of a lone row's integration, for threads to share
+_CHEAP_GRID = 0.01  # nominal seconds of integration at a product grid's nodes, below which no other nodes are sought
 
 
 @dataclasses.dataclass
@@ -222,6 +223,43 @@ def _in_parts(run: Run, rows: Rows, share: float, labels: np.ndarray) -> Outcome
     return _in_order([estimate(run, rows.take(part), share / len(parts)) for part in parts], parts)
 
 
+def _among_rows(run: Run, rows: Rows, share: float, design: interpolation.Design) -> Outcome | None:
+    """See `scattered`. None where it does not serve."""
+    estimator, nodes = run.estimator, design.grid.sizes.prod() if design.covers_rows else len(rows.matrix)
+    if estimator.sees_data or not rows.share_chain or run.direction is not None or not run.recurrent:
+        return None
+    seconds = nodes * estimator.usual_blocks(rows.kernel.pair, run.goal.se) * estimator.block_seconds(rows.kernel)
+    if seconds < _CHEAP_GRID or (basis := scattered.basis_for(rows)) is None:
+        return None
+    depth, tighter = estimator.depth(rows.kernel.pair, rows.shortfalls.max()), _tighter(run)
+
+    def group(places: list[int]) -> Group:
+        return Group(tighter, rows.take(np.array(places)), depth)
+
+    first, plan = pursue(group(basis.nodes), share, Group(run, rows, depth).first_plan())
+    found = scattered.interpolate(
+        basis,
+        first,
+        lambda places: group(places).evaluate(plan._replace(blocks=1))[0],
+        lambda places: pursue(group(places), share, plan)[0],
+        run.goal.se,
+    )
+    if found is None:
+        return None
+    short = found.log_ratio.se > run.goal.se
+    if not run.goal.insist and short.sum() > len(basis.nodes):  # a default call cannot afford to repeat them all
+        short = found.log_ratio.se > 1.5 * max(run.goal.se, first.log_ratio.se.max())
+    if not short.any():
+        return found
+    done, rest = np.flatnonzero(~short), np.flatnonzero(short)
+    return _in_order([take(found, done), directly(run, rows.take(rest), share)], [done, rest])
+
+
+def _tighter(run: Run) -> Run:
+    """For nodes: interpolation adds a little error, and can raise the noise between them."""
+    return dataclasses.replace(run, goal=run.goal._replace(se=0.9 * run.goal.se))
+
+
 def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     """By interpolation where that serves, cutting the batch in two until it does."""
     count = len(rows.matrix)
@@ -237,11 +275,11 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     design = interpolation.Design.of(rows, most_axes=3)
     if design.covers_rows and (far := design.beyond_gap()) is not None:
         return _in_parts(run, rows, share, far)
+    if (outcome := _among_rows(run, rows, share, design)) is not None:
+        return outcome
     if not design.pays():
         return directly(run, rows, share)
-    # Interpolation adds a little error, and can raise the noise between nodes.
-    tighter = dataclasses.replace(run, goal=run.goal._replace(se=0.9 * run.goal.se))
-    at_nodes = directly(tighter, design.nodes(), share)
+    at_nodes = directly(_tighter(run), design.nodes(), share)
     found = design.interpolate(at_nodes, run.goal)
     hopeless = not at_nodes.diagnostics.settled.any() and np.isfinite(found.errors).all()
     overshoots = run.goal.insist and found.outcome.log_ratio.se.max() > run.goal.se

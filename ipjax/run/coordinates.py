@@ -29,10 +29,10 @@ def _has_groups(row: Row) -> bool:
     return isinstance(row.pair.alternative, GroupMeans) and row.counts.shape[-1] > 1
 
 
-def _contrasts(row: Row) -> Row:
+def _contrasts(row: Row, by_size: bool) -> Row:
     """Means from the last group's, which leaves one fewer. Groups in order of size keep their places across a batch."""
     xp, counts, means = namespace(row), row.counts, row.statistics
-    if isinstance(row.pair.alternative, GroupMeans) and row.pair.alternative.exchangeable:
+    if by_size and isinstance(row.pair.alternative, GroupMeans) and row.pair.alternative.exchangeable:
         order = xp.argsort(counts, axis=-1, stable=True)
         counts, means = (xp.take_along_axis(part, order, -1) for part in (counts, means))
     return row._replace(counts=counts, statistics=means - means[:, -1:])
@@ -61,10 +61,10 @@ class Coordinates(NamedTuple):
         widths = np.isin(names[free], ["b", "unit"]) & (units != units[0]).any()
         return Coordinates(rows.layout, free, np.isin(names[free], _LOCATIONS), widths)
 
-    def of_rows(self, matrix: Array) -> Array:
-        """Shape (coordinates, rows)."""
+    def of_rows(self, matrix: Array, by_size: bool = True) -> Array:
+        """Shape (coordinates, rows). Exchangeable groups are put in order of size, unless `by_size` is false."""
         xp, row = namespace(matrix), self.layout.unpack(matrix)
-        matrix, usual = pack(_contrasts(row))[1] if _has_groups(row) else matrix, _default_width(row)
+        matrix, usual = pack(_contrasts(row, by_size))[1] if _has_groups(row) else matrix, _default_width(row)
         return xp.stack(
             [
                 xp.arcsinh(matrix[:, column]) if located else xp.log(matrix[:, column] / xp.where(width, usual, 1))

@@ -22,7 +22,7 @@ from ipjax.run.job import Rows
 _LEAST_ROWS = 24
 _WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
 _MOST_POINTS = 33  # shared among the axes
-_TOLERATED = 0.3  # of the standard error, which that raises by 4%
+TOLERATED = 0.3  # of the standard error, which that raises by 4%
 
 
 def may_serve(estimator: Estimator, goal: Goal, rows: Rows, count: int) -> bool:
@@ -31,6 +31,13 @@ def may_serve(estimator: Estimator, goal: Goal, rows: Rows, count: int) -> bool:
         return False
     arrays = jax.tree.leaves(rows.arrays)
     return not arrays or len(arrays[0]) == 1 or (not is_traced(rows.data_set) and np.ptp(rows.data_set) == 0)
+
+
+def with_worst_checks(log_ratio: Estimate, slope: Estimate | None, at_nodes: Outcome) -> Outcome:
+    """Every row leans on every node, so each takes the worst node's diagnostics."""
+    xp = namespace(log_ratio, at_nodes)
+    worst = at_nodes.diagnostics.worst(), jax.tree.map(xp.max, at_nodes.effort)
+    return Outcome(log_ratio, slope, *jax.tree.map(lambda value: xp.broadcast_to(value, len(log_ratio.value)), worst))
 
 
 class Interpolated(NamedTuple):
@@ -98,16 +105,14 @@ class Design(NamedTuple):
         ), errors
 
     def interpolate(self, at_nodes: Outcome, goal: Goal) -> Interpolated:
-        """Every row leans on every node, so each takes the worst node's diagnostics."""
         xp, used = namespace(at_nodes), self.grid.used
         at_nodes = jax.tree.map(lambda leaf: xp.where(used, leaf.T, leaf[0][..., None]).T, at_nodes)
         (log_ratio, errors), slope = self._interpolated(at_nodes.log_ratio), None
         if at_nodes.slope is not None:
             slope, slope_errors = self._interpolated(at_nodes.slope)
             errors = xp.maximum(errors, slope_errors / SLOPE_FACTOR)
-        worst = at_nodes.diagnostics.worst(), jax.tree.map(xp.max, at_nodes.effort)
-        checks, effort = jax.tree.map(lambda value: xp.broadcast_to(value, len(self.positions)), worst)
-        sound = worst[0].settled & worst[0].well_weighted
+        worst = at_nodes.diagnostics.worst()
+        sound = worst.settled & worst.well_weighted
         allowed = goal.se if goal.insist else xp.maximum(goal.se, xp.median(at_nodes.log_ratio.se))
-        accurate = sound & (errors.sum() <= _TOLERATED * allowed)
-        return Interpolated(Outcome(log_ratio, slope, checks, effort), errors, sound, accurate)
+        accurate = sound & (errors.sum() <= TOLERATED * allowed)
+        return Interpolated(with_worst_checks(log_ratio, slope, at_nodes), errors, sound, accurate)
