@@ -57,8 +57,9 @@ class Coordinates(NamedTuple):
         fixed = jax.tree.leaves((columns.pair, columns.constraint)) if len(rows.kernels) == 1 else []
         free = np.setdiff1d(np.arange(len(names)), fixed)
         # In a sweep of centres it is the width itself that is constant.
-        units = rows.matrix[:, int(columns.box.unit)]
-        widths = np.isin(names[free], ["b", "unit"]) & (units != units[0]).any()
+        xp, row = namespace(rows.matrix), rows.layout.unpack(rows.matrix)
+        own, relative = (xp.ptp(xp.log(row.box.unit / by)) for by in (1, _default_width(row)))
+        widths = np.isin(names[free], ["b", "unit"]) & (relative < own)
         return Coordinates(rows.layout, free, np.isin(names[free], _LOCATIONS), widths)
 
     def of_rows(self, matrix: Array, by_size: bool = True) -> Array:
