@@ -21,6 +21,7 @@ from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, is_traced
 from ipjax.options import key_data
+from ipjax.progress import showing_progress
 
 _SIGMAS = 5.5  # a correct model fails by chance less than once in 100,000 checks
 _SAMPLES = 3
@@ -110,7 +111,8 @@ def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any 
     for name, given in models.items():
         one = as_own_model(given).as_of_now(None)
         one.check_set(box)
-        with jax.enable_x64(), np.errstate(all="ignore"):
+        with jax.enable_x64(), np.errstate(all="ignore"), showing_progress() as progress:
+            progress(f"checking {name}", 0)
             count = 20_000 if one.nanoseconds < 2000 else 4000
             found = _faults(one, box, jax.random.wrap_key_data(key_data(key), impl="threefry2x32"), count)
             faults += [f"{name}: {fault}" for fault in dict.fromkeys(found)]

@@ -12,6 +12,7 @@ import numpy as np
 
 from ipjax import quality
 from ipjax.announcements import announce, warn_outside, warn_short
+from ipjax.core.approximate import approximate_models
 from ipjax.core.constraint import Constraint
 from ipjax.core.problem import Problem, SolvedProblem, as_problem
 from ipjax.core.values import Observed
@@ -25,7 +26,7 @@ from ipjax.numerics.derivatives import forward_mode
 from ipjax.numerics.devices import with_automatic_sharding
 from ipjax.numerics.tracing import Array, PyTree, concretely, is_traced, namespace, standard_settings, x64_enabled
 from ipjax.options import Options, key_data
-from ipjax.progress import Progress
+from ipjax.progress import showing_progress
 from ipjax.results import Result
 from ipjax.run import adaptive, budget, limits, slices, traced
 from ipjax.run.checkpoints import Checkpoints, is_redescribed
@@ -58,6 +59,7 @@ class Task(NamedTuple):
     estimator: Estimator
     goal: Goal
     faults: Faults
+    grid_error: float  # what models with approximate draws add to the error of log BF10
 
     @staticmethod
     def of(request: Request) -> "Task":
@@ -69,9 +71,12 @@ class Task(NamedTuple):
         inputs = Inputs.of(problem.as_of_now(observed), observed, constraint, keys)
         if not is_traced(inputs):
             constraint.check(problem.pair.null.size)
-        return Task(
-            request, observed, inputs, choice.choose(problem, constraint, options.estimator, goal), goal, faults
-        )
+        estimator = choice.choose(problem, constraint, options.estimator, goal)
+        errors = []
+        for model in approximate_models(inputs.problem.pair):
+            with showing_progress(options.progress):
+                errors.append(model.grid_error(constraint))
+        return Task(request, observed, inputs, estimator, goal, faults, math.hypot(*errors))
 
     @property
     def why_not_recurrent(self) -> str | None:
@@ -82,7 +87,9 @@ class Task(NamedTuple):
     def check_derivative(self, order: int, in_center: bool, only_data_move: bool = False) -> None:
         """Refuse a derivative that would be wrong. `only_data_move` says that it is in b, and rescaling applies."""
         problem, constraint, estimator = self.inputs.problem, self.inputs.constraint, self.estimator
-        if estimator.simulates and (cause := problem.jumps(constraint, self.observed, in_center)):
+        with showing_progress(self.request.options.progress):
+            cause = estimator.simulates and problem.jumps(constraint, self.observed, in_center)
+        if cause:
             raise ValueError(f"this estimate cannot be differentiated: {cause}")
         if order > 1 and not (order == 2 and only_data_move and estimator.twice_differentiable):
             raise ValueError(
@@ -92,7 +99,8 @@ class Task(NamedTuple):
 
     def job(self, inputs: Inputs) -> Job:
         tolerance = 1e-6 if isinstance(self.estimator, choice.Exact) else self.goal.se / 10
-        return standardise(inputs, self.estimator, tolerance)
+        with showing_progress(self.request.options.progress):
+            return standardise(inputs, self.estimator, tolerance)
 
     def refined(self, job: Job, shortfalls: Array) -> tuple[Estimator, Estimator | None]:
         """See `choice.with_solved_table`. Fixed work means plain chains, and stored priors hold chains too."""
@@ -113,10 +121,10 @@ class Task(NamedTuple):
     def running(self, job: Job) -> Iterator[tuple[adaptive.Run, Rows]]:
         """For an untraced call: the precision that it needs, its progress bar and its checkpoint."""
         request, goal, rows = self.request, self.goal, job.packed()
-        room = goal.se**2 - request.problem.pair.sampler_error**2
+        room = goal.se**2 - self.grid_error**2
         goal = goal._replace(se=max(room**0.5, goal.se / 2)) if 0 < room < goal.se**2 else goal
         x64 = x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
-        with jax.enable_x64(x64), contextlib.closing(Progress(request.options.progress)) as progress:
+        with jax.enable_x64(x64), showing_progress(request.options.progress) as progress:
             allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
             run = adaptive.Run(
                 self.refined(job, rows.shortfalls)[0],
@@ -135,7 +143,7 @@ class Task(NamedTuple):
 
     def completed(self, job: Job, outcome: Outcome) -> Outcome:
         """Add the large term to the simulated correction, and the errors that no replicate shows."""
-        approximation = math.hypot(self.estimator.error, self.inputs.problem.pair.sampler_error)
+        approximation = math.hypot(self.estimator.error, self.grid_error)
         value, deviations, error = outcome.log_ratio.widened(approximation)
         log_bf10 = Estimate(job.log_default_bf + value, deviations, namespace(error, job.error).hypot(error, job.error))
         return outcome._replace(

@@ -1,6 +1,5 @@
 """Integral priors as objects: simulated once with no data, then used for any number of data sets."""
 
-import contextlib
 import math
 import os
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from ipjax.estimators.row import DataArrays, Kernel
 from ipjax.numerics.packing import as_rows, pack, take
 from ipjax.numerics.tracing import as_finite, concretely, is_traced, whole_number
 from ipjax.options import Options, key_data
-from ipjax.progress import Progress
+from ipjax.progress import showing_progress
 from ipjax.results import Result
 from ipjax.run import adaptive, budget, draws
 from ipjax.run.checkpoints import Checkpoints, is_redescribed
@@ -78,7 +77,7 @@ class IntegralPriors:
         (nothing, _), (layout, kernels), first = pack(()), pack(self._kernels), np.zeros(1, int)
         arrays = DataArrays(covariates=take(self.problem.pair.covariates, None))
         rows = Rows(nothing, np.zeros((1, 0)), layout, kernels, keys, np.zeros(1), arrays, first)
-        with contextlib.closing(Progress(self._options.progress)) as progress, concretely():
+        with showing_progress(self._options.progress) as progress, concretely():
             allowance = budget.Allowance(goal, self._count)
             run = adaptive.Run(
                 self._estimator, goal, None, not self.why_not_recurrent, self._store, progress, allowance

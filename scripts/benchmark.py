@@ -13,7 +13,20 @@ import time
 from pathlib import Path
 
 import jax
-from benchmarks import batches, chains, everyday, features, files, linear, processes, scaling, selection, sets, traced
+from benchmarks import (
+    batches,
+    chains,
+    everyday,
+    features,
+    files,
+    linear,
+    own_models,
+    processes,
+    scaling,
+    selection,
+    sets,
+    traced,
+)
 from benchmarks.rows import HEADER
 from benchmarks.timing import Effort
 
@@ -31,6 +44,7 @@ SECTIONS = {
     "everyday": everyday.everyday,
     "regressions": linear.regressions,
     "selection": selection.selection,
+    "own-models": own_models.own_models,
     "features": features.features,
     "startup": processes.startup,
     "files": files.long_files,

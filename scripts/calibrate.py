@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import density_models
 import numpy as np
 from scipy import stats
 
@@ -111,6 +112,21 @@ CASES: list[Case | NullCase] = [
         constraint=Box(10.0),
         estimator="bridge",
         target_se=0.01,
+    ),
+    # These two references come from density_references.py.
+    Case(
+        "own densities: gamma against log-normal",
+        density_models.gamma_against_log_normal(),
+        density_models.HOURS,
+        None,
+        Reference(-0.3337, 0.0019),
+    ),
+    Case(
+        "own densities: Poisson against negative binomial",
+        density_models.poisson_against_negative_binomial(),
+        density_models.COUNTS,
+        None,
+        Reference(4.3149, 0.0001),
     ),
     *(NullCase("normal mean", problems.normal_mean(0.0), (n,), per_key=100) for n in (2, 3, 5, 10, 30, 100)),
     *(

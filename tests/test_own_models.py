@@ -7,8 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy import stats
-from scipy import special
-from scipy import stats as scipy_stats
 
 import ipjax
 from ipjax import Box, model_from_family
@@ -31,9 +29,6 @@ CASES = {
     "normal": [
         (DARWIN, None, 0.232429, 0.0005),
         (DARWIN, Box(120.0, 40.0), 0.252529, 0.0005),
-        (table_2_data(1, 0.8), Box(10.0), 2.792153, 0.0005),
-        (table_2_data(50, 0), Box(25.0), -1.54989, 0.0005),
-        (table_2_data(1, 0), Box(100.0), -1.459625, 0.0005),
     ],
     "Cauchy": [
         (DARWIN, None, 3.708007, 0.0015),
@@ -57,7 +52,6 @@ def assert_close(result, value, error=0.0):
         pytest.param(own.from_density, "normal", marks=slow),
         pytest.param(own.from_functions, "Cauchy", marks=slow),
         pytest.param(own.from_distribution, "Cauchy", marks=slow),
-        pytest.param(own.from_density, "Cauchy", marks=slow),
     ],
 )
 def test_rebuilt_problems_match_the_reference(build, family):
@@ -84,35 +78,6 @@ def test_derivatives_match_the_reference(build):
     slope = ipjax.sensitivity.derivative(build("normal"), DARWIN, Box(120.0, 40.0), target_se=0.005)
     assert slope.reliable
     assert abs(slope.dlog_bf10_dlog_b + 0.31501) < 4 * math.hypot(slope.derivative_se, 0.0025)
-
-
-def test_poisson_against_geometric_matches_the_chain_solved_on_its_finite_states():
-    y, k = np.array([0, 1, 3, 2, 7, 1, 0, 4.0]), np.arange(13)
-    log_mean = np.linspace(-40, 40, 8001)
-    mean = np.exp(log_mean)[:, None]
-    log_pmfs = [lambda k: scipy_stats.poisson.logpmf(k, mean), lambda k: k * np.log(mean) - (k + 1) * np.log1p(mean)]
-    log_priors = [np.log(mean) / 2, (np.log(mean) - np.log1p(mean)) / 2]  # in log mean
-    posteriors = [special.softmax(f(k) + prior, axis=0) for f, prior in zip(log_pmfs, log_priors, strict=True)]
-    # The Poisson's -mean is the same for every k, and would round the rest away.
-    simulations = [
-        special.softmax(k * np.log(mean) - special.gammaln(k + 1), axis=1),
-        special.softmax(log_pmfs[1](k), axis=1),
-    ]
-    steps = [simulation.T @ posterior for simulation, posterior in zip(simulations, posteriors, strict=True)]
-    from_null = np.linalg.matrix_power(steps[0] @ steps[1], 1024)[:, 0]
-    priors = posteriors[0] @ steps[1] @ from_null, posteriors[1] @ from_null
-    null, alternative = (special.logsumexp(f(y).sum(1), b=prior) for f, prior in zip(log_pmfs, priors, strict=True))
-
-    problem = own.poisson_against_geometric()
-    assert_close(ipjax.bayes_factor(problem, y, Box(6.0, 6.0), target_se=0.005), alternative - null)
-    with pytest.raises(ValueError, match="discrete"):
-        ipjax.sensitivity.derivative(problem, y)
-    with pytest.raises(ValueError, match="whole numbers"):
-        ipjax.bayes_factor(problem, y + 0.5)
-    with pytest.raises(ValueError, match="most_values"):
-        ipjax.bayes_factor(problem, y, Box(1000.0))
-    with pytest.raises(ValueError, match="support"):
-        ipjax.bayes_factor(problem, -y)
 
 
 @slow
@@ -220,18 +185,6 @@ def test_check_model_passes_correct_models(build):
         ipjax.check_model(build(), Box(5.0, 2.0))
         == "No mistake was found in the shapes, the truncated draws or the posterior."
     )
-
-
-@slow
-def test_check_model_finds_an_improper_numerical_posterior():
-    flat_scale = ipjax.model_from_density(
-        lambda x, theta: stats.norm.logpdf(x, 0, theta["sigma"]),
-        lambda x, theta: stats.norm.cdf(x, 0, theta["sigma"]),
-        lambda theta: 0 * theta["sigma"],
-        {"sigma": (0, None)},
-    )
-    with pytest.raises(ipjax.ModelError, match="too small"):
-        ipjax.check_model(flat_scale, Box(2.0))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Two models, as the chain sees them."""
 
-import math
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -45,10 +44,6 @@ class Pair(Module):
         return replace(
             self, null=replace(self.null, covariates=first), alternative=replace(self.alternative, covariates=second)
         )
-
-    @property
-    def sampler_error(self) -> float:
-        return math.hypot(self.null.sampler_error, self.alternative.sampler_error)
 
     def sample_kind(self, centered: bool) -> SampleKind:
         normal = self.null.has_normal_law and self.alternative.has_normal_law

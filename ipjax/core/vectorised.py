@@ -63,11 +63,6 @@ class VectorisedModel(Module):
         """A nominal cost of this model's half of a transition, for budgeting."""
         return 4 * self.size
 
-    @property
-    def sampler_error(self) -> float:
-        """What an approximate `posterior` adds to the error of log BF10."""
-        return 0
-
     # What follows from the law.
 
     @property

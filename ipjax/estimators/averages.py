@@ -63,7 +63,8 @@ class PredictiveRatios(Summing):
         row, arrays = self.row, self.arrays
 
         def one(model: DefaultMarginal, nodes: Nodes | None, x: Array, design: Array) -> Array:
-            x = once(row.box.origin + row.box.unit * x)
+            if row.pair.standardised:  # or else XLA sees that the step's posterior has already found mᴺ(x)
+                x = once(row.box.origin + row.box.unit * x)
             return model.log_predictive_ratio(self.own_noise(u), x, design, self.data, nodes, row.constraint)
 
         null, alternative = row.pair.having(DefaultMarginal)

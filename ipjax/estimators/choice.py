@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ipjax.core.approximate import approximate_models
 from ipjax.core.capabilities import DataPosterior, DefaultMarginal
 from ipjax.core.constraint import Constraint
 from ipjax.core.covariates import TransitionDensity
@@ -65,7 +66,8 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
         if problem.reciprocal and recurrent and constraint.has_mass:
             return ClosedForm
     if name == "auto":
-        name = "two-sided" if tabulates else averages[0]
+        costly = any(model.costly_marginal for model in approximate_models(problem.pair))
+        name = "two-sided" if tabulates else "rao-blackwell" if costly and served["rao-blackwell"] else averages[0]
     if name == "two-sided" and has_density:
         return PriorDensity
     return Relay if name == "bridge" and problem.pair.relayed else BY_NAME[name]

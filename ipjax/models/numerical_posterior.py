@@ -1,6 +1,6 @@
-"""The data's default posterior where it has no closed form: a mode from optax, then quadrature round it.
+"""The data's default posterior where it has no closed form: nested quadrature about a mode, refined until it is met.
 
-It asks a model only for its log posterior and for which of location and scale are free.
+`Quadrature` serves any model with at most two parameters. `NumericalPosterior` fills it in for a location and a scale.
 """
 
 import abc
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.capabilities import Equivariant
+from ipjax.core.capabilities import DataPosterior, Equivariant
 from ipjax.core.constraint import Constraint
 from ipjax.core.values import BATCH, Data, Fit, Nodes, Sample, Theta
 from ipjax.numerics import quadrature, splines
@@ -20,7 +20,7 @@ from ipjax.numerics.tracing import Array, is_traced
 
 NODES = 8192
 _BREAKS = 64  # observations at which the location's range is cut, since a density may have a kink or a spike at each
-_MOST_WORK = 2e9  # densities evaluated for one data set, beyond the first rule
+_MOST_NANOSECONDS = 14e9  # nominal, for each of a data set's rules beyond the first
 
 
 class _Rule(NamedTuple):
@@ -33,17 +33,46 @@ _NEAR, _WIDE, _PANELS = _Rule(25, 14), _Rule(65, 60), _Rule(161, 0, panels=True)
 _QUANTILES = 16  # more cuts, for a larger sample, whose far clusters may hold other modes
 
 
-class NumericalPosterior(Equivariant):
-    loc: Array | None  # its fixed value, or None if it is free
-    scale: Array | None
+class Quadrature(DataPosterior):
+    """Its parameters have an inner and an outer coordinate, each on the whole real line."""
 
     @property
     def data_noise(self) -> int:
         return 1
 
+    @property
     @abc.abstractmethod
-    def log_posterior(self, data: Data, theta: Theta) -> Array:
-        """Unnormalised, in location and log scale."""
+    def free(self) -> tuple[bool, bool]:
+        """Whether the inner coordinate is, and the outer."""
+
+    @abc.abstractmethod
+    def mode(self, data: Data) -> Array:
+        """Inner, outer, and anything more that the widths need. It need not be precise or differentiable."""
+
+    @abc.abstractmethod
+    def outer_width(self, data: Data, mode: Array) -> Array:
+        """About the posterior's standard deviation."""
+
+    @abc.abstractmethod
+    def inner_peak(self, data: Data, mode: Array, outer: Array) -> tuple[Array, Array]:
+        """The centre and the width of the inner coordinate, given the outer."""
+
+    @abc.abstractmethod
+    def log_joint(self, data: Data, inner: Array, outer: Array) -> Array:
+        """The likelihood times the prior density of the coordinates."""
+
+    @abc.abstractmethod
+    def node_values(self, inner: Array, outer: Array) -> list[Array]:
+        """The two numbers that `Nodes` holds for each point."""
+
+    @property
+    def evaluation_nanoseconds(self) -> float:
+        """For one observation's log-density, with its share of the work around it."""
+        return 7
+
+    def kinks(self, values: Array) -> Array:
+        """The inner coordinate at which each observation may give the posterior a kink or a spike."""
+        return values
 
     @property
     def landmarks(self) -> list[Array]:
@@ -57,27 +86,23 @@ class NumericalPosterior(Equivariant):
 
     @property
     def _panel_rule(self) -> tuple[int, float]:
-        """With no scale to integrate over, a panel can afford to resolve peaks far narrower than itself."""
-        return (33, 2.6) if self.scale is None else (257, 3.2)
-
-    def at(self, loc: Array, log_scale: Array) -> Theta:
-        loc, scale = jnp.broadcast_arrays(loc, jnp.exp(log_scale))
-        loc = loc if self.loc is None else jnp.full_like(loc, self.loc)
-        return Theta(loc[None], scale if self.scale is None else jnp.full_like(scale, self.scale))
+        """With no outer coordinate, a panel can afford to resolve peaks far narrower than itself."""
+        return (33, 2.6) if self.free[1] else (257, 3.2)
 
     def fit(self, data: Data, tolerance: float) -> Fit:
         """Try finer rules until the error is within the tolerance, and keep each data set's best."""
         assert data.sample is not None
-        length, free = data.sample.values.shape[-1], (self.loc is None) + (self.scale is None)
+        length, free = data.sample.values.shape[-1], sum(self.free)
         rules = [_WIDE, _PANELS] if length <= 2048 or free < 2 else [_NEAR, _WIDE, _PANELS]
-        rules = [rules[0], *(rule for rule in rules[1:] if length * self._cost(rule, length) <= _MOST_WORK)]
+        most = _MOST_NANOSECONDS / self.evaluation_nanoseconds / length
+        rules = [rules[0], *(rule for rule in rules[1:] if self._cost(rule, length) <= most)]
         if self.multimodal:
             rules = rules[-1:]
-        mode = in_chunks(_mode, (self, data), 200 * length)
+        mode = in_chunks(type(self).mode, (self, data), 200 * length)
 
         def fitted(rule: _Rule) -> Fit:
-            one_scale = self._cost(rule, length) // (rule.points if self.scale is None else 1) * min(length, BATCH)
-            return in_chunks(_FITS[rule], (self, data, mode), 64 * (self._cost(rule, length) + one_scale + NODES))
+            one_row = self._cost(rule, length) // (rule.points if self.free[1] else 1) * min(length, BATCH)
+            return in_chunks(_FITS[rule], (self, data, mode), 64 * (self._cost(rule, length) + one_row + NODES))
 
         if is_traced(self, data):
             return fitted(_PANELS if length <= _BREAKS else rules[0])
@@ -97,7 +122,41 @@ class NumericalPosterior(Equivariant):
 
     def _cost(self, rule: _Rule, length: int) -> int:
         locations = (min(length, _BREAKS + _QUANTILES) + 6) * self._panel_rule[0] if rule.panels else rule.points
-        return (locations if self.loc is None else 1) * (rule.points if self.scale is None else 1)
+        return (locations if self.free[0] else 1) * (rule.points if self.free[1] else 1)
+
+
+class NumericalPosterior(Quadrature, Equivariant):
+    loc: Array | None  # its fixed value, or None if it is free
+    scale: Array | None
+
+    @abc.abstractmethod
+    def log_posterior(self, data: Data, theta: Theta) -> Array:
+        """Unnormalised, in location and log scale."""
+
+    @property
+    def free(self) -> tuple[bool, bool]:
+        return self.loc is None, self.scale is None
+
+    def mode(self, data: Data) -> Array:
+        return _mode(self, data)
+
+    def outer_width(self, data: Data, mode: Array) -> Array:
+        return 0.7 * jax.lax.stop_gradient(data.counts[0]) ** -0.5
+
+    def inner_peak(self, data: Data, mode: Array, outer: Array) -> tuple[Array, Array]:
+        return mode[0], jax.lax.stop_gradient(data.counts[0]) ** -0.5 * jnp.exp(outer)
+
+    def log_joint(self, data: Data, inner: Array, outer: Array) -> Array:
+        return self.log_posterior(data, self.at(inner, outer))
+
+    def node_values(self, inner: Array, outer: Array) -> list[Array]:
+        theta = self.at(inner, outer)
+        return [theta.loc[0], theta.scale]
+
+    def at(self, loc: Array, log_scale: Array) -> Theta:
+        loc, scale = jnp.broadcast_arrays(loc, jnp.exp(log_scale))
+        loc = loc if self.loc is None else jnp.full_like(loc, self.loc)
+        return Theta(loc[None], scale if self.scale is None else jnp.full_like(scale, self.scale))
 
     def data_scale(self, data: Data, nodes: Nodes | None) -> Array:
         assert nodes is not None
@@ -117,7 +176,7 @@ def pick(nodes: Nodes | None, u: Array) -> list[Array]:
 
 
 def _mode(model: NumericalPosterior, data: Data) -> Array:
-    """(location, log scale). It only centres the quadrature, so it need not be precise or differentiable."""
+    """(location, log scale), by L-BFGS."""
     import optax
 
     model, data = jax.lax.stop_gradient((model, data))
@@ -150,16 +209,16 @@ def _mode(model: NumericalPosterior, data: Data) -> Array:
     return origin + units * step
 
 
-def stretched(count: int, reach: Array) -> tuple[Array, Array]:
+def _stretched(count: int, reach: Array) -> tuple[Array, Array]:
     """Nodes that are even within three widths of the mode, and ever sparser beyond."""
     limit = jnp.arcsinh(reach / 3)
     t = limit * np.linspace(-1, 1, count)
     return 3 * jnp.sinh(t), 6 * limit / (count - 1) * jnp.cosh(t)
 
 
-def _panels(model: NumericalPosterior, sample: Sample, mode: Array, width: Array) -> tuple[Array, Array]:
+def _panels(model: Quadrature, sample: Sample, mode: Array, width: Array) -> tuple[Array, Array]:
     """Nodes and weights of shape (panels, nodes), between the observations nearest to the mode, and beyond them."""
-    values = jax.lax.stop_gradient(sample.values)
+    values = model.kinks(jax.lax.stop_gradient(sample.values))
     nearest = values[jax.lax.top_k(-jnp.abs(values - mode), min(len(values), _BREAKS))[1]]
     cuts = [nearest, mode + width * np.array([-8.0, -2, 0, 2, 8]), jnp.array(jax.lax.stop_gradient(model.landmarks))]
     if len(values) > _BREAKS and model.multimodal:
@@ -183,35 +242,35 @@ def _roughness(shares: Array) -> Array:
     return jnp.hypot(np.cos(phases) @ shares, np.sin(phases) @ shares).max()
 
 
-def _fit(rule: _Rule, model: NumericalPosterior, data: Data, mode: Array) -> Fit:
+def _fit(rule: _Rule, model: Quadrature, data: Data, mode: Array) -> Fit:
     assert data.sample is not None
-    sample, width = data.sample, jax.lax.stop_gradient(data.counts[0]) ** -0.5
-    log_scales, scale_weights = mode[1:], jnp.ones(1)
-    if model.scale is None:
-        offsets, weights = stretched(rule.points, 30 / (0.7 * width) if rule.panels else rule.reach)
-        log_scales, scale_weights = mode[1] + 0.7 * width * offsets, 0.7 * width * weights
+    sample, outer, outer_weights = data.sample, mode[1:2], jnp.ones(1)
+    if model.free[1]:
+        width = model.outer_width(data, mode)
+        offsets, weights = _stretched(rule.points, 30 / width if rule.panels else rule.reach)
+        outer, outer_weights = mode[1] + width * offsets, width * weights
 
-    def at_scale(log_scale: Array) -> tuple[Array, Array]:
-        spacing = width * jnp.exp(log_scale)
-        if model.loc is not None:
-            locs, weights = mode[None, :1], jnp.ones((1, 1))
-        elif rule.panels:
-            locs, weights = _panels(model, sample, mode[0], spacing)
-        else:
-            offsets, weights = stretched(rule.points, rule.reach)
-            locs, weights = mode[0] + spacing * offsets[None], spacing * weights[None]
-        log_density = model.log_posterior(data, model.at(locs.ravel(), log_scale)).reshape(locs.shape)
-        return locs, jnp.where(weights > 0, log_density + jnp.log(jnp.where(weights > 0, weights, 1)), -jnp.inf)
+    def row(outer: Array) -> tuple[Array, Array]:
+        nodes, weights = mode[None, :1], jnp.ones((1, 1))
+        if model.free[0]:
+            center, spacing = model.inner_peak(data, mode, outer)
+            if rule.panels:
+                nodes, weights = _panels(model, sample, center, spacing)
+            else:
+                offsets, weights = _stretched(rule.points, rule.reach)
+                nodes, weights = center + spacing * offsets[None], spacing * weights[None]
+        log_density = model.log_joint(data, nodes.ravel(), outer).reshape(nodes.shape)
+        return nodes, jnp.where(weights > 0, log_density + jnp.log(jnp.where(weights > 0, weights, 1)), -jnp.inf)
 
-    locs, log_mass = jax.lax.map(at_scale, log_scales)
-    log_mass += jnp.log(scale_weights)[:, None, None]
-    log_total, error, picked, log_weight = summarise(log_mass, open_ends=not rule.panels)
-    theta = model.at(locs.ravel()[picked], log_scales[picked // locs[0].size])
-    nodes = Nodes(theta.loc[0], theta.scale, log_weight, jnp.exp(mode[1]))
+    inner, log_mass = jax.lax.map(row, outer)
+    log_mass += jnp.log(outer_weights)[:, None, None]
+    log_total, error, picked, log_weight = _summarise(log_mass, open_ends=not rule.panels)
+    first, second = model.node_values(inner.ravel()[picked], outer[picked // inner[0].size])
+    nodes = Nodes(first, second, log_weight, jnp.exp(mode[1]))
     return Fit(log_total, error, nodes.modal_scale, nodes)
 
 
-def summarise(log_mass: Array, open_ends: bool) -> tuple[Array, Array, Array, Array]:
+def _summarise(log_mass: Array, open_ends: bool) -> tuple[Array, Array, Array, Array]:
     """From masses on (outer nodes, panels, inner nodes): the log total, its error, and `NODES` weighted picks."""
     top = jax.lax.stop_gradient(log_mass.max())
     mass = jnp.exp(log_mass - top)
@@ -219,9 +278,9 @@ def summarise(log_mass: Array, open_ends: bool) -> tuple[Array, Array, Array, Ar
     share = mass / total
 
     # Each axis is halved alone, and the mass at the ends stands for what lies beyond them.
-    by_scale, by_location = jax.lax.stop_gradient((share.sum((1, 2)), share.sum((0, 1))))
-    error = _roughness(by_scale) + _roughness(by_location)
-    for part in (by_scale, by_location) if open_ends else (by_scale,):
+    by_outer, by_inner = jax.lax.stop_gradient((share.sum((1, 2)), share.sum((0, 1))))
+    error = _roughness(by_outer) + _roughness(by_inner)
+    for part in (by_outer, by_inner) if open_ends else (by_outer,):
         error += 3 * (part[0] + part[-1]) if len(part) > 1 else 0
 
     # Picking nodes a little more evenly than their shares keeps the tails, which a prior may weigh heavily.

@@ -19,8 +19,12 @@ from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import PyTree, concretely
 
 _T = TypeVar("_T")
-# Nanoseconds for each value, as measured on a CPU in large batches.
-_LOOPING = {"igamma": 1000, "igammac": 1000, "regularized_incomplete_beta": 600, "random_gamma": 240, "while": 50}
+# Nanoseconds for each value, as measured on a CPU in large batches, in float64.
+_PRICES = {"igamma": 1000, "igammac": 1000, "regularized_incomplete_beta": 600, "random_gamma": 240, "sort": 50}
+_PRICES |= {"lgamma": 25, "digamma": 25, "pow": 12, "log1p": 6, "log": 4, "erf": 4, "erfc": 8, "exp": 2}
+_PRICES |= {"sin": 8, "cos": 8, "pure_callback": 20_000, "io_callback": 20_000}
+_PLAIN_PRICE = 0.1  # of any other operation, most of which fuse with their neighbours
+_WHILE_ROUNDS = 10  # a guess, since a trace does not tell
 
 
 def _trace(function: Callable[..., PyTree], arguments: tuple) -> tuple[Any, PyTree]:
@@ -50,14 +54,18 @@ def _hidden_parts(program: Any) -> Iterator[bytes]:
                 yield uuid.uuid4().bytes  # what it computes cannot be known, so it equals nothing else
 
 
-def _looping_cost(program: Any) -> float:
-    """Nominal nanoseconds in the operations that XLA runs as loops of their own."""
+def _cost(program: Any) -> float:
+    """Nominal nanoseconds of a jaxpr, from the kinds and sizes of its operations and the lengths of its loops."""
     if isinstance(program, tuple | list):
-        return sum(map(_looping_cost, program))
+        return sum(map(_cost, program))
     total = 0.0
     for equation in getattr(program, "eqns", ()):
-        values = max((output.aval.size for output in equation.outvars), default=1)
-        total += _LOOPING.get(equation.primitive.name, 0) * values + _looping_cost(list(equation.params.values()))
+        name, inner = equation.primitive.name, _cost(list(equation.params.values()))
+        # A look-up reads only what it returns, but a sum reads all its input.
+        sized = equation.invars if name.startswith(("reduce", "dot", "arg")) else equation.outvars
+        values = max((getattr(value.aval, "size", 0) for value in sized), default=1)
+        rounds = _WHILE_ROUNDS if name == "while" else equation.params["length"] if name == "scan" else 1
+        total += rounds * inner or _PRICES.get(name, _PLAIN_PRICE) * values
     return total
 
 
@@ -76,17 +84,17 @@ class Fingerprinted:
         if not callable(function):
             raise TypeError(f"{name} must be a function, not {function!r}")
         self.function, self.name, self.examples = function, name, examples
-        hashed = hashlib.sha256()
+        hashed, self.nanoseconds = hashlib.sha256(), 0.0
         try:
             with concretely(), jax.enable_x64():
                 for arguments in *others, examples:
                     program, self.output = _trace(function, arguments)
                     hashed.update(re.sub(r" at \S+", "", str(program)).encode())  # addresses and source files
+                    self.nanoseconds = max(self.nanoseconds, _cost(program))
                     for part in _hidden_parts(program):
                         hashed.update(part)
         except Exception as error:
             raise ValueError(f"{name} failed when JAX traced it: {type(error).__name__}: {error}") from error
-        self.nanoseconds = _looping_cost(program)
         self._digest = hashed.hexdigest()[:32]
 
     def retraced(self, *others: tuple) -> "Fingerprinted":

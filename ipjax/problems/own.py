@@ -16,6 +16,7 @@ from ipjax.core.problem import Problem
 from ipjax.core.transition import noise_sizes, transition
 from ipjax.core.values import Observed, Theta
 from ipjax.models.own.base import OwnModel
+from ipjax.models.own.default_sets import confining_set
 from ipjax.models.own.functions import FunctionModel, as_own_model
 from ipjax.models.own.standard import StandardModel
 from ipjax.numerics import noise
@@ -40,6 +41,7 @@ class OwnProblem(Problem):
         if constraint is None and observed is not None and self.has_default_box:
             spread = observed.spread
             checked.refuse(checked.is_constant(spread.rms, abs(spread.mean)), "the data are constant, so pass a Box")
+            constraint = confining_set(self.pair, observed) if self.center is None else None
         completed = super().complete(constraint, observed)
         for model in self.pair.having(OwnModel):
             model.check_set(completed)

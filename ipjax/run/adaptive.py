@@ -74,9 +74,8 @@ class Group:
             np.broadcast_to(rows.keys, (len(index), 2)),
         )
         packed, arrays, keys = inputs if self.together else take(inputs, 0)
-        return Simulation(
-            Static(estimator, layout, direction), packed, arrays, keys, int(plan.burn_in), int(plan.middle)
-        )
+        static, seconds = Static(estimator, layout, direction), estimator.step_seconds(self.kernel, False, 0)
+        return Simulation(static, packed, arrays, keys, int(plan.burn_in), int(plan.middle), seconds)
 
     def simulations(self, plan: Plan) -> list[Simulation]:
         """One for each distinct chain, or one for all of them together."""

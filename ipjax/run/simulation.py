@@ -18,6 +18,7 @@ from ipjax.run import batch, placement
 from ipjax.run.batch import Dual, Prior, Static
 
 _SPAN_TRANSITIONS = 2**23  # of one setting between two checkpoints, reports of progress, or chances to interrupt
+_SPAN_SECONDS = 2.0  # nominal, which ends a costly model's span sooner
 
 
 class Stage(NamedTuple):
@@ -93,6 +94,7 @@ class Simulation:
     key: np.ndarray
     burn_in: int
     middle: int
+    step_seconds: float = 0.0
 
     def __post_init__(self) -> None:
         estimator, layout, direction, _ = self.static
@@ -137,7 +139,8 @@ class Simulation:
         if stage is not None and done == steps:
             return stage
         state = self.start() if stage is None else stage.state
-        span = max(_SPAN_TRANSITIONS // self.static.estimator.chains // BLOCK, 1) * BLOCK
+        longest = min(_SPAN_TRANSITIONS / self.static.estimator.chains, _SPAN_SECONDS / max(self.step_seconds, 1e-9))
+        span = max(int(longest) // BLOCK, 1) * BLOCK
         while done < steps:
             stop = min((done // span + 1) * span, steps)
             state = self._advance(state, done, stop)

@@ -1,6 +1,5 @@
 """The choice between enumeration and chains, and one run of either."""
 
-import contextlib
 import dataclasses
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ipjax.numerics.tracing import as_finite, whole_number
 from ipjax.options import key_data
-from ipjax.progress import Progress
+from ipjax.progress import showing_progress
 from ipjax.selection import chains, enumeration
 from ipjax.selection.chains import Plan
 from ipjax.selection.posterior import Estimate, ModelPosterior, Triangle
@@ -58,7 +57,7 @@ class Search:
         """In the ball with b = width · s0. With no width it is the prior, among the models that are kept."""
         space, triangle = self.space, self.triangle
         table = EvidenceTable(triangle.df, width, min(sum(space.widths), triangle.df - 1), triangle.largest_x)
-        with contextlib.closing(Progress(self.progress)) as progress:
+        with showing_progress(self.progress) as progress:
             if self.method == "chains":
                 return chains.sample_models(space, triangle, table, keep, self.plan, progress)
             return enumeration.enumerate_models(space, triangle, table, keep, progress("models", space.size))

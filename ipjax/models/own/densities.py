@@ -1,46 +1,49 @@
-"""Models from a log-density, a CDF and a log default prior alone."""
+"""Models from a log-density and a log default prior alone."""
 
+import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
 from ipjax.constraints import Box
+from ipjax.constraints.mapped_box import MappedBox
 from ipjax.core.constraint import Constraint, Sampler
 from ipjax.core.values import Observed, Theta
-from ipjax.models.own.gridded import GriddedModel, Range
-from ipjax.numerics import inversion
+from ipjax.models.own import foreign
+from ipjax.models.own.gridded import GriddedModel
+from ipjax.numerics import densities, inversion, peaks, separated
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
-from ipjax.numerics.modules import field
-from ipjax.numerics.tracing import Array, is_traced, whole_number
+from ipjax.numerics.lanes import once
+from ipjax.numerics.modules import field, replace
+from ipjax.numerics.ranges import Range
+from ipjax.numerics.tracing import Array, is_traced, precisely, whole_number
 from ipjax.numerics.truncated import Truncation
+
+_CHEAP = 50  # nanoseconds for a CDF that is quicker to bisect than a grid is to fill
 
 
 class DensityModel(GriddedModel):
     density: Fingerprinted = field(static=True)
-    distribution: Fingerprinted = field(static=True)
+    distribution: Fingerprinted | None = field(static=True)
     prior: Fingerprinted = field(static=True)
-    bounds: Range = field(static=True)
-    most_values: int = field(static=True)  # of a discrete model in a box; 0 for a continuous one
+    most_values: int = field(static=True)  # cells of a discrete model's law in a box
 
     @property
-    def support(self) -> Range:
-        return self.bounds
-
-    @property
-    def discrete(self) -> bool:
-        return self.most_values > 0
+    def evaluation_nanoseconds(self) -> float:
+        return super().evaluation_nanoseconds + (self.density.nanoseconds + self.prior.nanoseconds) / 5
 
     @property
     def nanoseconds(self) -> float:
-        # Each observation's anchor takes 27 values of the CDF, at 50 nodes of a second parameter; a draw takes 30.
-        calls = self.size * ((0, 27, 27 * 50)[len(self.names)] + 30 * (not self.discrete))
-        return super().nanoseconds + calls * self.distribution.nanoseconds + 4 * self.most_values
+        cells = self.most_values if self.discrete else densities.CELLS
+        return super().nanoseconds + cells * self.evaluation_nanoseconds
 
-    def _call(self, function: Fingerprinted, x: list[Array], values: Any) -> Array:
+    def _call(self, function: Any, x: list[Array], values: Any) -> Array:
         def one(*numbers: Array) -> Array:
             return function(*numbers[: len(x)], dict(zip(self.names, numbers[len(x) :], strict=True)))
 
@@ -49,96 +52,173 @@ class DensityModel(GriddedModel):
     def log_density_of(self, x: Array, values: list[Array]) -> Array:
         return self._call(self.density, [x], values)
 
-    def cdf(self, x: Array, values: list[Array]) -> Array:
-        return self._call(self.distribution, [x], values)
-
     def log_prior(self, values: Array) -> Array:
         return self._call(self.prior, [], values)
 
-    def observable(self, x: Array) -> Array:
-        return jnp.round(x) if self.discrete else x
+    def limits(self, constraint: Constraint) -> tuple[Array, Array]:
+        if isinstance(constraint, MappedBox):
+            return self.sample_at(0.0, constraint), self.sample_at(1.0, constraint)
+        return super().limits(constraint)
+
+    def sample_at(self, places: Array, constraint: Constraint) -> Array:
+        if isinstance(constraint, MappedBox):
+            return constraint.support.natural(constraint.center + constraint.b * (2 * jnp.asarray(places) - 1))[0]
+        return super().sample_at(places, constraint)
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
-        if constraint.interval_for(self.size) is None:
+        """A continuous law is inverted on the real line, where it has no pole at a bound of its support."""
+        if not isinstance(constraint, Box | MappedBox) and constraint.interval_for(self.size) is None:
             if thinned := constraint.by_rejection(Sampler(self.size, theta, self._in_box, self._nearest)):
                 return thinned
-            raise ValueError("a model from a density needs a Box, a Ball or a Region")
-        values, (low, high) = list(self.values(theta)), self.limits(constraint)
-        if self.discrete:
-            integers = jnp.ceil(low) + np.arange(self.most_values)[:, None] + jnp.zeros_like(theta.scale)
-            log_masses = jnp.where(integers <= high, self.log_density_of(integers, values), -jnp.inf)
-            draw, log_mass = inversion.enumerated(integers, log_masses)
-            log_mass = jnp.where(jnp.floor(high) - jnp.ceil(low) < self.most_values, log_mass, jnp.nan)
-        else:
-            ends = low + jnp.zeros_like(theta.scale), high + jnp.zeros_like(theta.scale)
-            draw, log_mass = inversion.by_cdf(
-                lambda x: self.cdf(x, values), lambda x: self.log_density_of(x, values), *ends
-            )
-        return Truncation(draw, self.size * log_mass)
+            raise ValueError("a model from a density needs a Box, a SpreadBox, a Ball or a Region")
+        values, floor, fineness = list(self.values(theta)), constraint.least_spread, self.fineness
+        natural, mapped, zeros = self.support.natural, self.support.within, jnp.zeros_like(theta.scale)
+
+        def log_density(z: Array) -> Array:
+            x, log_slope = natural(z)
+            return self.log_density_of(once(x), values) + log_slope
+
+        def between(*ends: Array) -> Truncation:
+            low, high = (end + zeros for end in ends)
+            if self.discrete:
+                log_mass = functools.partial(self.log_density_of, values=values)
+                return densities.whole_numbers(log_mass, low, high, self.most_values, fineness)
+            if self.distribution is None:
+                draw, log_mass = densities.between(log_density, mapped(low), mapped(high), fineness)
+            else:
+                draw, log_mass = inversion.by_cdf(
+                    lambda z: self._call(self.distribution, [natural(z)[0]], values),
+                    log_density,
+                    mapped(low),
+                    mapped(high),
+                )
+            return Truncation(lambda u: once(jnp.clip(natural(draw(u))[0], low, high)), log_mass)
+
+        def shifted(z: Array, sign: int) -> Array:
+            gap = sign * jnp.asarray(floor)
+            return z + gap if isinstance(constraint, MappedBox) else mapped(natural(z)[0] + gap)
+
+        low, high = self.limits(constraint)
+        if floor is None:
+            draw, log_mass = between(low, high)
+            return Truncation(draw, self.size * log_mass)
+        if self.size == 1:
+            return separated.away_from(between, constraint.center, floor, constraint.b)
+        draw, log_mass = densities.apart(log_density, mapped(low + zeros), mapped(high + zeros), shifted, fineness)
+        return Truncation(lambda u: once(natural(draw(u))[0]), log_mass)
 
     def _in_box(self, theta: Theta, center: Array, half_width: Array, u: Array) -> Array:
         return self.restrict(Box(half_width, center), theta, None).draw(u)
 
     def _nearest(self, theta: Theta, x: Array) -> Array:
-        x = self.observable(x)
-        return jnp.where((self.bounds.low <= x) & (x <= self.bounds.high), x, jnp.nan)
+        x = jnp.round(x) if self.discrete else x
+        return jnp.where((self.support.low <= x) & (x <= self.support.high), x, jnp.nan)
 
     def check(self, observed: Observed) -> Observed:
         assert observed.data.sample is not None
-        y = observed.data.sample.values
-        outside = ((y < self.bounds.low) | (y > self.bounds.high)).any(-1)
-        checked.refuse(outside, f"the data lie outside a model's support, {self.bounds.low:g} to {self.bounds.high:g}")
+        y, (low, high) = observed.data.sample.values, self.support
+        checked.refuse(((y < low) | (y > high)).any(-1), f"the data lie outside a model's support, {low:g} to {high:g}")
         fractional = (y % 1 != 0).any(-1) & self.discrete
         checked.refuse(fractional, "a discrete model needs whole numbers, and these data are not")
         return observed
 
     def check_set(self, constraint: Constraint) -> None:
-        if constraint.bounded and not is_traced(constraint):
+        if constraint.least_spread is not None and (self.discrete or self.size > 2):
+            raise ValueError("SpreadBox needs training samples of one or two continuous values; use Box")
+        if constraint.bounded and not is_traced(constraint) and not isinstance(constraint, MappedBox):
             half_width = constraint.half_width(self.size)
-            low = np.maximum(constraint.center - half_width, self.bounds.low)
-            high = np.minimum(constraint.center + half_width, self.bounds.high)
-            count = np.floor(high) - np.ceil(low) + 1
-            checked.refuse(count < 1 if self.discrete else low >= high, "the box holds none of a model's support")
-            if self.discrete and count.max() > self.most_values:
-                raise ValueError(
-                    f"the box holds {count.max():.0f} whole numbers; give the model most_values= at least that"
-                )
+            low = np.maximum(constraint.center - half_width, self.support.low)
+            high = np.minimum(constraint.center + half_width, self.support.high)
+            least = 0 if constraint.least_spread is None else constraint.least_spread
+            empty = np.floor(high) < np.ceil(low) if self.discrete else high - low <= least
+            checked.refuse(empty, "the box holds none of a model's support")
+
+
+def _second_is_inner(model: DensityModel) -> bool:
+    """A location or a rate is integrated inside, and a scale or a shape outside.
+
+    Where the ranges do not tell, the outer one is that whose posterior from two close values is about 1.5 wide.
+    """
+    first, second = (
+        (name in model.shapes, not span.whole) for name, span in zip(model.names, model.ranges, strict=True)
+    )
+    if first != second:
+        return first > second
+
+    @jax.jit
+    def quartile_ranges() -> Array:
+        t, x = np.linspace(-20, 20, 201), model.support.natural(jnp.array([2.0, 2.2]))[0]
+        values, log_prior = model.natural(t[:, None], t[None])
+        heights = log_prior + sum(model.log_density_of(one, values) for one in (x.round() if model.discrete else x))
+        shares = jax.nn.softmax(peaks.finite(heights), None)
+        return 0.2 * (1 + (jnp.abs(jnp.stack([shares.sum(1), shares.sum(0)]).cumsum(1) - 0.5) < 0.25).sum(1))
+
+    oddness = np.abs(np.log(precisely(quartile_ranges) / 1.5))
+    return bool(oddness[1] > oddness[0])
 
 
 def model_from_density(
-    log_density: Callable[..., Array],
-    cdf: Callable[..., Array],
-    log_prior: Callable[..., Array],
-    parameters: dict[str, Any],
+    log_density: Callable[..., Any],
+    cdf: Callable[..., Array] | None = None,
+    log_prior: Any = None,
+    parameters: dict[str, Any] | None = None,
     *,
-    support: Any = (None, None),
-    discrete: bool = False,
+    support: Any = None,
+    discrete: bool | None = None,
     most_values: int = 128,
 ) -> DensityModel:
     """A model of independent observations, with at most two parameters. The functions are JAX functions of numbers.
 
     Args:
-        log_density, cdf: `(x, theta)` for one observation, where theta is a dict of the parameters.
+        log_density: `(x, theta)` for one observation, where theta is a dict of the parameters. Or a function of theta
+            alone that returns a distribution, such as one of NumPyro's, which then supplies the next three.
+        cdf: `(x, theta)`, optional. It makes draws quicker, and is ignored if it is a slow loop such as `gammainc`.
+        support: the range of an observation; by default, the real line.
+        discrete: observations are whole numbers.
         log_prior: `(theta)` to the log default prior, which may be improper.
-        parameters: each name's range, such as `{"mu": (None, None), "sigma": (0, None)}`. The CDF must be monotone
-            in the first, so put a location or a rate first, and a scale or a shape second.
-        support: the range of an observation.
-        discrete: observations are whole numbers, of which a box may hold `most_values`.
+        parameters: each name's range, such as `{"mu": (None, None), "sigma": (0, None)}`.
+        most_values: a box with more whole numbers than this has them grouped, at an error that is part of `se`.
+
+    >>> rayleigh = ipjax.model_from_density(
+    ...     lambda x, theta: jnp.log(2 * x * theta["rate"]) - theta["rate"] * x**2,
+    ...     log_prior=lambda theta: -jnp.log(theta["rate"]),
+    ...     parameters={"rate": (0, None)},
+    ...     support=(0, None),
+    ... )
     """
+    if parameters is None and isinstance(log_prior, dict):  # given in order, without the CDF
+        cdf, log_prior, parameters = None, cdf, log_prior
     if not isinstance(parameters, dict) or len(parameters) > 2:
         raise ValueError(
             "parameters must be a dict of at most two ranges by name; beyond that, use model_from_functions"
         )
-    most_values = whole_number(most_values, "most_values", 2, 2**16)
     ranges = tuple(Range.of(bounds, f"the range of {name}") for name, bounds in parameters.items())
     x, theta = np.float64(math.pi), dict.fromkeys(parameters, np.float64(0.5))
-    return DensityModel(
+    if foreign.is_distribution(getattr(log_density, "__self__", log_density)) and not callable(log_density):
+        raise TypeError("log_density must be a function, such as lambda theta: Gamma(theta['shape'], theta['rate'])")
+    if callable(log_density) and len(inspect.signature(log_density).parameters) == 1:
+        bounds, is_discrete = foreign.support_of(log_density, theta)
+        support, discrete = bounds if support is None else support, is_discrete if discrete is None else discrete
+        density = foreign.method(log_density, "log_density", x, theta)
+        below = foreign.optional_method(log_density, "cdf", x, theta)
+    else:
+        density = scalar_function(log_density, "log_density", x, theta)
+        below = None if cdf is None else scalar_function(cdf, "cdf", x, theta)
+
+    def is_shape(name: str) -> bool:
+        along = jax.make_jaxpr(lambda value: jax.jvp(lambda v: density(x, theta | {name: v}), (value,), (value,)))
+        return "digamma" in str(along(0.5))
+
+    model = DensityModel(
         max(len(ranges), 1),
         tuple(parameters),
         ranges,
-        scalar_function(log_density, "log_density", x, theta),
-        scalar_function(cdf, "cdf", x, theta),
+        density,
+        below if below is not None and below.nanoseconds < _CHEAP else None,
         scalar_function(log_prior, "log_prior", theta),
-        Range.of(support, "support"),
-        most_values * bool(discrete),
+        whole_number(most_values, "most_values", 2, 2**16),
+        shapes=tuple(filter(is_shape, parameters)),
+        support=Range.of((None, None) if support is None else support, "support"),
+        discrete=bool(discrete),
     )
+    return replace(model, swapped=len(ranges) == 2 and _second_is_inner(model))

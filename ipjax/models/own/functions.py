@@ -79,7 +79,8 @@ class FunctionModel(OwnModel):
 
     @property
     def nanoseconds(self) -> float:
-        return 40 * self.size + self.simulate.nanoseconds + self.draw.nanoseconds
+        drawing = max(40 * self.size, self.simulate.nanoseconds + self.draw.nanoseconds)
+        return drawing + self.likelihood.nanoseconds / 5  # of all the data, at each step
 
     @property
     def sample_noise(self) -> int:
@@ -140,6 +141,10 @@ class FunctionModel(OwnModel):
 
 class MarginalFunctionModel(FunctionModel, DefaultMarginal):
     marginal: Fingerprinted = field(static=True)
+
+    @property
+    def nanoseconds(self) -> float:
+        return super().nanoseconds + self.marginal.nanoseconds / 5
 
     def as_of_now(self, observations: int | None) -> Self:
         samples = _samples(self.size, observations, observations and self.size + observations)

@@ -1,102 +1,91 @@
 """Models with at most two parameters, whose default posteriors are integrated and inverted on grids.
 
-Parameters are mapped to the real line. For a training sample, nodes of the first crowd round the values at which each
-observation is in the middle of its law, which the CDF finds at any scale; the second, if any, is integrated outside.
+Parameters are mapped to the real line, and only the log-density is used. The outer one's grid follows its marginal
+posterior. At each of its nodes, the inner one's grid crowds round the modes that single observations give it.
 """
 
 import abc
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.capabilities import DataPosterior
+from ipjax.constraints import Box
+from ipjax.core.approximate import Approximate
 from ipjax.core.constraint import Constraint
-from ipjax.core.values import BATCH, Data, Fit, Nodes, Theta
-from ipjax.models import numerical_posterior as numerical
+from ipjax.core.values import Data, Fit, Nodes, Theta
+from ipjax.models.numerical_posterior import Quadrature, pick
 from ipjax.models.own.base import OwnModel
-from ipjax.numerics import inversion, special
+from ipjax.numerics import inversion, noise, peaks
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import field, replace
-from ipjax.numerics.packing import in_chunks
-from ipjax.numerics.tracing import Array
-from ipjax.numerics.truncated import Truncation
+from ipjax.numerics.ranges import REAL_LINE, Range
+from ipjax.numerics.tracing import Array, is_traced, precisely
 
-_ZOOMS = 14  # each can narrow the data's grid fivefold
+_DEPTH = 11  # in the log: how far below its peak a density is followed
+_INNER, _OUTER, _DRAW = 18, 22, 60  # cells of each axis, and of the inner one where it is drawn from
+_FURTHEST = 200.0  # in the log of a parameter: its cube is finite, so an overflow there cannot hide an endless tail
+_PROBES = 128  # training samples on which the grids are compared with finer ones
+_IMPROPER = 0.08  # a flat tail's mass grows by 0.19 in the log, when the grid is refined and reaches further
+_PREDICTIVE_POINTS = 16  # of the data's posterior for each training sample, since they cost far less than a step
 
 
-class Range(NamedTuple):
-    low: float
-    high: float
-
-    @staticmethod
-    def of(bounds: object, name: str) -> "Range":
-        try:
-            low, high = bounds  # type: ignore[misc]
-            found = Range(-math.inf if low is None else float(low), math.inf if high is None else float(high))  # type: ignore[has-type]
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"{name} must be an interval (low, high), with None for no bound, not {bounds!r}"
-            ) from None
-        if not found.low < found.high:
-            raise ValueError(f"{name} must be an interval with low < high, not {bounds!r}")
-        return found
+class _Grid(NamedTuple):
+    nodes: Array
+    log_weights: Array
+    heights: Array
 
     @property
-    def whole(self) -> bool:
-        return math.isinf(self.low) and math.isinf(self.high)
+    def log_mass(self) -> Array:
+        return once(jax.nn.logsumexp(once(self.log_weights + self.heights), 0))
 
-    def natural(self, t: Array) -> tuple[Array, Array]:
-        """The value at a point of the real line, and the log of its derivative."""
-        if self.whole:
-            return t, jnp.zeros_like(t)
-        if math.isinf(self.high) or math.isinf(self.low):
-            return self.low + jnp.exp(t) if math.isinf(self.high) else self.high - jnp.exp(t), t
-        width = self.high - self.low
-        return self.low + width * jax.nn.sigmoid(t), math.log(width) + special.logistic_log_density(t)
-
-    def search(self, s: Array) -> Array:
-        """The part of the real line that is searched, for s in [-1, 1]."""
-        if self.whole:
-            return jnp.sinh(24 * s)
-        return s * (15 if math.isfinite(self.high - self.low) else 28)
+    def draw(self, u: Array) -> Array:
+        return once(inversion.tabulated(self.nodes, self.heights).draw(u))
 
 
-class GriddedModel(OwnModel, DataPosterior):
+class GriddedModel(OwnModel, Quadrature, Approximate):
     ranges: tuple[Range, ...] = field(static=True)
+    swapped: bool = field(static=True, default=False, kw_only=True)  # the second parameter is the inner one
+    shapes: tuple[str, ...] = field(static=True, default=(), kw_only=True)  # parameters inside a gamma function
+    support: Range = field(static=True, default=REAL_LINE, kw_only=True)
+    discrete: bool = field(static=True, default=False, kw_only=True)
+    refinement: Array | None = field(default=None, kw_only=True)  # 1 or 2, only while the grids' error is measured
 
     @abc.abstractmethod
     def log_density_of(self, x: Array, values: list[Array]) -> Array:
         """Of single observations; all arguments broadcast."""
 
     @abc.abstractmethod
-    def cdf(self, x: Array, values: list[Array]) -> Array: ...
-
-    @abc.abstractmethod
     def log_prior(self, values: Array) -> Array: ...
 
     @property
-    def support(self) -> Range:
-        return Range(-math.inf, math.inf)
+    def fineness(self) -> Array:
+        return 1 if self.refinement is None else self.refinement
 
     @property
     def nanoseconds(self) -> float:
-        return self.size * (100, 700, 16_000)[len(self.names)]
+        """A search takes about 25 values. The estimator's marginal comes with the draw, which its price allows for."""
+        return (
+            self.size
+            * (1, 25 + _DRAW, (25 + _INNER) * (12 + _OUTER) / 2.5)[len(self.names)]
+            * self.evaluation_nanoseconds
+        )
 
     @property
-    def sampler_error(self) -> float:
-        """As measured against finer grids and reference values, on normal, Cauchy and count data."""
-        return (0, 1e-4, 5e-3)[len(self.names)]
+    def costly_marginal(self) -> bool:
+        return len(self.names) == 2
+
+    @property
+    def float32_strain(self) -> float:
+        return math.inf if self.shapes else len(self.names)
 
     @property
     def posterior_noise(self) -> int:
         return len(self.names)
-
-    @property
-    def data_noise(self) -> int:
-        return 1
 
     def resized(self, size: int) -> Self:
         return replace(self, size=size)
@@ -106,145 +95,200 @@ class GriddedModel(OwnModel, DataPosterior):
         center, b = (constraint.center, constraint.b) if constraint.bounded else (0.0, 1.0)
         return jnp.maximum(center - b, self.support.low), jnp.minimum(center + b, self.support.high)
 
-    def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
-        """The middle of the posterior of a sample about `loc`, a place in the box."""
+    def sample_at(self, places: Array, constraint: Constraint) -> Array:
+        """Observations at places from 0 to 1 across the set."""
         low, high = self.limits(constraint)
+        x = low + (high - low) * places
+        return jnp.clip(jnp.round(x), jnp.ceil(low), jnp.floor(high)) if self.discrete else x
+
+    def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
+        """The inner parameter fits a sample about `loc`, a place in the box. The outer one is `log_scale`."""
         places = 0.9 * loc + 0.09 * jnp.tanh(jnp.exp(log_scale)) * np.linspace(-1, 1, self.size)[:, None]
-        x = self.observable(low + (high - low) * (places + 1) / 2)
-        return self.posterior(jnp.full_like(x[: len(self.names)], 0.5), x, None)
+        x = self.sample_at((places + 1) / 2, constraint)
+        if not self.names:
+            return self.theta(x[:0])
+        return self.theta(jnp.stack(self.natural(self._sample_peak(x, log_scale).first, log_scale)[0]))
 
-    def observable(self, x: Array) -> Array:
-        return x
+    def coordinates(self, theta: Theta) -> tuple[Array, Array]:
+        """The outer parameter is the one that may slide away, as a scale does toward zero."""
+        t = [span.unbounded(value) for span, value in zip(self.ranges, theta.loc, strict=False)] or [theta.loc[0]]
+        return jnp.arcsinh(t[-self.swapped]), jnp.clip(t[self.swapped - 1], -1e9, 1e9)
 
-    def _natural(self, t: list[Array]) -> tuple[list[Array], Array]:
-        mapped = [span.natural(one) for span, one in zip(self.ranges, t, strict=True)]
-        return [once(value) for value, _ in mapped], sum(log_slope for _, log_slope in mapped)
+    def natural(self, inner: Array, outer: Array) -> tuple[list[Array], Array]:
+        """The parameters, and the log prior density of the coordinates."""
+        coordinates = (outer, inner) if self.swapped else (inner, outer)
+        mapped = [span.natural(t) for span, t in zip(self.ranges, coordinates, strict=False)]
+        values = [once(value) for value, _ in mapped]
+        return values, sum(log_slope for _, log_slope in mapped) + (self.log_prior(values) if values else 0)
 
-    def _log_weight(self, t: list[Array]) -> tuple[list[Array], Array]:
-        """The parameters, and their prior density on the real line."""
-        values, log_slope = self._natural(t)
-        return values, log_slope + (self.log_prior(jnp.stack(jnp.broadcast_arrays(*values))) if values else 0)
+    def _reach(self, is_outer: bool, dtype: np.dtype) -> Array:
+        """Of a coordinate. A huge shape leaves no digits in a difference of log gamma functions.
 
-    def _log_joint(self, x: Array, t: list[Array]) -> Array:
-        values, log_weight = self._log_weight(t)
-        return log_weight + sum(self.log_density_of(one, values) for one in x)
+        Finer grids reach further, which shows any mass that lies beyond.
+        """
+        index, limits = int(is_outer != self.swapped), jnp.finfo(dtype)
+        reach = math.log(1e-3 / limits.eps if self.names[index] in self.shapes else limits.max)
+        near, far = (0.8e18, 1e18) if self.ranges[index].whole else (min(0.8 * reach, _FURTHEST), 0.97 * reach)
+        return near + (far - near) * (self.fineness - 1)
 
-    def _anchors(self, x: Array, others: list[Array]) -> tuple[Array, Array]:
-        """For each observation, where it pins the first parameter; and the narrowest of their widths."""
-        x, others = jax.lax.stop_gradient((x, others))
-        shape = jnp.broadcast_shapes(x.shape[1:], *(other.shape for other in others))
-        span, ones = self.ranges[0], jnp.ones((len(x), *shape), x.dtype)
-        x = x.reshape(len(x), *[1] * (len(shape) - x.ndim + 1), *x.shape[1:])
+    def _find(self, is_outer: bool, log_density: Callable[[Array], Array], z: Array, depth: float) -> peaks.Peak:
+        """A location's search starts at `z`, the observations on the real line, with steps as long as their range."""
+        reach, start, step = self._reach(is_outer, z.dtype), jnp.zeros_like(z), jnp.full((), 2, z.dtype)
+        if not is_outer and self.ranges[self.swapped].whole:
+            start, step = z, jnp.where(jnp.ptp(z, 0) > 0, jnp.ptp(z, 0), 1)
+        return peaks.find(log_density, start, step, -reach, reach, depth * self.fineness**0.5)
 
-        def level(t: Array) -> Array:
-            return self.cdf(x, self._natural([t, *others])[0])
+    def kinks(self, values: Array) -> Array:
+        return jnp.nan_to_num(self.support.unbounded(jnp.asarray(values)), posinf=0, neginf=0)
 
-        first, last = level(span.search(-ones)), level(span.search(ones))
-        middle, direction = once((first + last) / 2), once(jnp.sign(last - first))
-        anchors = span.search(
-            inversion.bisect(lambda s: direction * (level(span.search(s)) - middle) > 0, -ones, ones, 24)
-        )
-        width = 0.4 * jnp.abs((last - first) / jax.jvp(level, (anchors,), (ones,))[1])
-        if not span.whole:
-            # An observation that no value puts mid-law, as on the wrong side of a bound, leaves the CDF flat.
-            scan = span.search(np.linspace(-1, 1, 15).reshape(-1, *[1] * len(shape)) * ones[0])
-            heights = self._log_joint(x, [scan, *others])
-            peak = jnp.take_along_axis(scan, jnp.argmax(jnp.nan_to_num(heights, nan=-jnp.inf), 0)[None], 0)
-            flat = ~(jnp.abs(last - first) > 1e-4)
-            anchors, width = jnp.where(flat, peak, anchors), jnp.where(flat, 2, jnp.minimum(width, 2))
-        width = jnp.where(jnp.isfinite(width) & (width > 0), width, 1).min(0)
-        ordered = jnp.stack([anchors.min(0), anchors.max(0)])[: len(x)] if len(x) < 3 else jnp.sort(anchors, 0)
-        return once(ordered), once(jnp.maximum(width, 8 * jnp.finfo(x.dtype).eps * jnp.abs(anchors).max(0)))
+    # The posterior of a training sample, for every lane at every step.
 
-    def _first(self, x: Array, others: list[Array]) -> Truncation:
-        """The first parameter's posterior, given the second."""
-        anchors, width = self._anchors(x, others)
-        cells = 14 if others else 40
-        reach = width * (60 if others else 1e5) if self.ranges[0].whole else 30
-        ends = [anchors[0] - reach, *((anchors[1:] + anchors[:-1]) / 2), anchors[-1] + reach]
-        pieces = [ends[0][None]]
-        for anchor, before, after in zip(anchors, ends, ends[1:], strict=False):
-            pieces += [
-                inversion.graded(anchor, before, width, cells)[-2::-1],
-                inversion.graded(anchor, after, width, cells)[1:],
-            ]
-        nodes = once(jnp.concatenate(pieces))
-        return inversion.tabulated(nodes, self._log_joint(x, [nodes, *others]))
+    def _sample_peak(self, x: Array, outer: Array) -> peaks.Peak:
+        x, outer = jax.lax.stop_gradient((x.reshape(len(x), *[1] * (outer.ndim + 1 - x.ndim), *x.shape[1:]), outer))
 
-    def _second(self, x: Array) -> Truncation:
-        """The second parameter's marginal posterior: a coarse pass finds it, and a fine one resolves it."""
-        coarse = jnp.asarray(np.linspace(-24, 24, 17)[:, None], x.dtype) + jnp.zeros_like(x[0])
-        log_masses = jax.lax.stop_gradient(self._first(x, [coarse]).log_mass)
-        center = (jax.nn.softmax(jnp.nan_to_num(log_masses, nan=-1e30) / 2, axis=0) * coarse).sum(0)
-        nodes = once(center + jnp.asarray(2.5 * np.sinh(np.linspace(-2.5, 2.5, 33))[:, None], x.dtype))
-        return inversion.tabulated(nodes, self._first(x, [nodes]).log_mass)
+        def each_alone(inner: Array) -> Array:
+            values, log_prior = self.natural(inner, outer)
+            return log_prior / len(x) + self.log_density_of(x, values)
 
-    def is_improper(self, x: Array) -> Array:
-        """Whether the posterior's outermost hundredths lie as far out as its grid goes."""
-        tails = jnp.array([0.01, 0.5, 0.99])
-        t = jnp.stack(self._drawn(jnp.stack([tails] * len(self.names)), x + jnp.zeros(3)))
-        return ~(jnp.ptp(t[-1]) < 24) if not self.ranges[-1].whole else ~jnp.isfinite(t).all()
+        return self._find(False, each_alone, self.kinks(x) + jnp.zeros_like(outer), 2 * _DEPTH / len(x) ** 1.5).merged()
 
-    def _drawn(self, u: Array, x: Array) -> list[Array]:
-        others = [once(self._second(x).draw(u[1]))] if len(self.names) == 2 else []
-        return [self._first(x, others).draw(u[0]), *others] if self.names else []
+    def _inner(self, x: Array, outer: Array, cells: int) -> _Grid:
+        nodes, log_weights = self._sample_peak(x, outer).grid(cells, self.fineness)
+        values, log_prior = self.natural(nodes, outer)
+        return _Grid(nodes, log_weights, peaks.finite(log_prior + sum(self.log_density_of(one, values) for one in x)))
+
+    def _outermost(self, x: Array) -> _Grid:
+        """For the marginal posterior of the outer coordinate, or of the only one."""
+        if len(self.names) == 1:
+            return self._inner(x, jnp.zeros_like(x[0]), _DRAW)
+        fixed = jax.lax.stop_gradient(x)
+        peak = self._find(True, lambda outer: self._inner(fixed, outer, _INNER).log_mass, fixed[0], _DEPTH)
+        nodes, log_weights = peak.grid(_OUTER, self.fineness)
+        return _Grid(nodes, log_weights, self._inner(x, nodes, _INNER).log_mass)
 
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
-        return self.theta(jnp.stack(self._natural(self._drawn(u, x))[0]) if self.names else x[:0])
+        if not self.names:
+            return self.theta(x[:0])
+        outer = self._outermost(x).draw(u[-1])
+        inner = self._inner(x, outer, _DRAW).draw(u[0]) if len(self.names) == 2 else outer
+        return self.theta(jnp.stack(self.natural(inner, outer)[0]))
 
     def log_marginal(self, x: Array, design: Array) -> Array:
-        if not self.names:
-            return self._log_joint(x, [])
-        return once((self._first(x, []) if len(self.names) == 1 else self._second(x)).log_mass)
+        return self._outermost(x).log_mass if self.names else sum(self.log_density_of(one, []) for one in x)
 
     def log_density(self, x: Array, theta: Theta, design: Array) -> Array:
         return sum(self.log_density_of(one, list(self.values(theta))) for one in x)
+
+    # The error of those grids.
+
+    def _refining(self, measure: Callable[["GriddedModel"], Array]) -> Array:
+        """What grids twice as fine change."""
+        coarse, fine = jax.lax.map(lambda factor: measure(replace(self, refinement=factor)), jnp.array([1.0, 2.0]))
+        return fine - coarse
+
+    def is_improper(self, x: Array) -> Array:
+        return ~(jnp.abs(self._refining(lambda model: model.log_marginal(x, None))) < _IMPROPER)
+
+    def grid_error(self, constraint: Constraint) -> float:
+        """The mean size of the change in log mᴺ(x), and the mean change in log f(x | θ) / P(θ) at θ drawn given x.
+
+        The change is to grids twice as fine, with the same noise, for samples x all over the widest set of a batch.
+        """
+        if is_traced(constraint) or not constraint.bounded:
+            constraint = Box.between(*precisely(self.support.natural, np.array([0.0, 3.0]))[0])
+        widest = np.nanargmax(np.broadcast_to(constraint.b, constraint.shape))
+        one = jax.tree.map(lambda leaf: np.broadcast_to(leaf, constraint.shape).flat[widest], constraint)
+        x, (of_marginal, of_draw) = precisely(_changes, self, one)
+        failed = ~(abs(of_marginal) < _IMPROPER)
+        if failed.any() if self.discrete else failed.mean() > 0.5:
+            sample = ", ".join(f"{value:.4g}" for value in x[:, failed.argmax()])
+            raise ValueError(
+                f"the posterior of {' and '.join(self.names)} given the training sample ({sample}) is improper, or the "
+                "log-density or the prior is not finite there; give a prior that falls off faster, a larger size= in "
+                "the pair, or a Box without such samples"
+            )
+        return float(np.nan_to_num(abs(of_marginal), nan=1).clip(0, 1).mean() + abs(np.nanmean(of_draw.clip(-1, 1))))
+
+    # The data's posterior.
+
+    @property
+    def free(self) -> tuple[bool, bool]:
+        return len(self.names) > 0, len(self.names) > 1
+
+    @property
+    def multimodal(self) -> bool:
+        """A lone location may have a mode at each cluster of values."""
+        return len(self.names) == 1 and self.ranges[0].whole
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         assert data.sample is not None
         return data.sample.total(lambda y: self.log_density_of(y, list(self.values(theta))), theta.scale)
 
-    def fit(self, data: Data, tolerance: float) -> Fit:
-        return in_chunks(GriddedModel._fit, (self, data), 8 * 129**2 * BATCH)
-
-    def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
-        first, second, log_weight = numerical.pick(nodes, u[0])
-        return self.theta(jnp.stack([first, second])[: len(self.names)]), log_weight
-
-    def _fit(self, data: Data) -> Fit:
-        """A grid that follows the posterior's mean and covariance, from the best draw given a few observations."""
+    def log_joint(self, data: Data, inner: Array, outer: Array) -> Array:
         assert data.sample is not None
-        free, y = len(self.names), jax.lax.stop_gradient(data.sample.values)
+        values, log_prior = self.natural(inner, outer)
+        log_joint = log_prior + data.sample.total(lambda y: self.log_density_of(y, values), inner)
+        for is_outer, t in zip((False, True), (inner, outer)[: len(self.names)], strict=False):
+            log_joint = jnp.where(jnp.abs(t) <= self._reach(is_outer, inner.dtype), log_joint, -jnp.inf)
+        return jnp.where(jnp.isfinite(log_joint), log_joint, -jnp.inf)
 
-        def log_posterior(t: Array, data: Data) -> Array:
-            values, log_weight = self._log_weight(list(t))
-            theta = self.theta(jnp.stack(values) if free else jnp.zeros((0, 1)))
-            return jnp.nan_to_num(
-                log_weight + self.log_likelihood(data, theta), nan=-jnp.inf, posinf=-jnp.inf, neginf=-jnp.inf
+    def inner_peak(self, data: Data, mode: Array, outer: Array) -> tuple[Array, Array]:
+        data, outer = jax.lax.stop_gradient((data, outer))
+        assert data.sample is not None
+        z = self.kinks(data.sample.values)
+        ends = jnp.stack([z.mean(), z.mean() + z.std()] if self.ranges[self.swapped].whole else [z[0]])
+        peak = self._find(False, lambda inner: self.log_joint(data, inner, outer), ends, 1)
+        return peak.first[0], 0.6 * peak.width[0]
+
+    def mode(self, data: Data) -> Array:
+        def profile(outer: Array) -> Array:
+            center, width = self.inner_peak(data, None, outer[0])
+            return jax.nn.logsumexp(
+                self.log_joint(data, center + width * np.arange(-6, 7), outer), keepdims=True, b=width
             )
 
-        def grid(points: int, reach: float, mean: Array, root: Array) -> tuple[Array, Array]:
-            offsets, weights = numerical.stretched(points, reach)
-            index = np.indices((points,) * free).reshape(free, points**free)
-            return mean[:, None] + root @ offsets[index], jnp.log(weights)[index].sum(0) + jnp.log(jnp.diag(root)).sum()
+        data = jax.lax.stop_gradient(data)
+        if len(self.names) < 2:
+            return jnp.zeros(3)
+        peak = self._find(True, profile, jnp.zeros(1), 1)
+        return jnp.stack([0, peak.first[0], 0.6 * peak.width[0]])
 
-        def zoom(_: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
-            t, log_weights = grid(17, 7, *frame)
-            share = jax.nn.softmax(log_posterior(t, jax.lax.stop_gradient(data)) + log_weights)
-            mean = t @ share
-            spread = (t - mean[:, None]) * share @ (t - mean[:, None]).T
-            return mean, jnp.linalg.cholesky(spread + 0.04 * frame[1] @ frame[1].T)
+    def outer_width(self, data: Data, mode: Array) -> Array:
+        return mode[2]
 
-        frame = jnp.zeros(0), jnp.zeros((0, 0))
-        if free:
-            places = np.random.default_rng(0).random((self.size + free, 64))
-            t = jnp.stack(self._drawn(jnp.asarray(0.1 + 0.8 * places[:free]), y[(places[free:] * len(y)).astype(int)]))
-            widths = jnp.diff(jnp.nanquantile(t, np.array([0.2, 0.8]), axis=1), axis=0)[0]
-            frame = jax.lax.stop_gradient((t[:, jnp.argmax(log_posterior(t, data))], jnp.diag(widths)))
-            frame = jax.lax.fori_loop(0, _ZOOMS, zoom, frame)
-        points, reach = (33, 15) if len(y) > 2048 else (1025, 1e4) if free < 2 else (129, 200)
-        t, log_weights = grid(points, reach, *frame)
-        log_mass = (log_posterior(t, data) + log_weights).reshape(points if free == 2 else 1, 1, -1)
-        log_total, error, picked, log_weight = numerical.summarise(log_mass, open_ends=True)
-        values = [*self._natural(list(t[:, picked]))[0], *[jnp.ones_like(log_weight)] * 2]
-        return Fit(log_total, error, jnp.ones(()), Nodes(values[0], values[1], log_weight, jnp.ones(())))
+    def node_values(self, inner: Array, outer: Array) -> list[Array]:
+        return [*self.natural(inner, outer)[0], outer, outer][:2]
+
+    def fit(self, data: Data, tolerance: float) -> Fit:
+        # A closer fit would be lost beside the error of the chain's own grids.
+        return super().fit(data, max(tolerance, 1e-3 * self.free[1]))._replace(scale=np.ones(len(data.counts)))
+
+    def data_posterior(self, u: Array, data: Data, nodes: Nodes | None, toward: Constraint) -> tuple[Theta, Array]:
+        first, second, log_weight = pick(nodes, u[0])
+        return self.theta(jnp.stack([first, second])[: len(self.names)]), log_weight
+
+    def log_predictive_ratio(
+        self, u: Array, x: Array, design: Array, data: Data, nodes: Nodes | None, toward: Constraint
+    ) -> Array:
+        spread = (u[:1] + np.arange(_PREDICTIVE_POINTS, dtype=u.dtype)[:, None] * 0.618034) % 1
+        theta, log_weight = self.data_posterior(spread[None], data, nodes, toward)
+        terms = peaks.finite(log_weight + self.log_density(x, theta, design))
+        return jax.nn.logsumexp(terms, 0) - math.log(_PREDICTIVE_POINTS) - self.log_marginal(x, design)
+
+
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # it runs once, on few samples
+def _changes(model: GriddedModel, constraint: Constraint) -> tuple[Array, Array]:
+    """Training samples whose ranges are from 1% to all of the set's, and what finer grids change for each."""
+    u = noise.uniforms(noise.shifts(np.zeros(2, np.uint32), 0, 1, 4)[0], _PROBES, np.dtype(float))
+    extent = 0.01 ** u[0]
+    places = (1 - extent) * u[1] + extent * np.linspace(0, 1, model.size)[:, None]
+    x = model.sample_at(places.at[:, :2].set(np.arange(2)) if model.discrete else places, constraint)
+
+    def measured(model: GriddedModel) -> Array:
+        theta = model.posterior(u[2:], x, None)
+        log_mass = model.restrict(constraint, theta, None).log_mass
+        return jnp.stack(
+            [model.log_marginal(x, None), model.log_density(x, theta, None) - (0 if log_mass is None else log_mass)]
+        )
+
+    return x, model._refining(measured)

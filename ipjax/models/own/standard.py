@@ -9,25 +9,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.constraint import Law
+from ipjax.core.constraint import Constraint, Law
 from ipjax.core.values import Data, Fit, Observed, Theta
 from ipjax.families import Family, Lifetime, Normal, as_family
 from ipjax.models.location_scale import LocationScaleModel
-from ipjax.models.own.gridded import GriddedModel, Range
+from ipjax.models.own import foreign
+from ipjax.models.own.gridded import GriddedModel
 from ipjax.numerics import inversion
 from ipjax.numerics.fingerprints import Fingerprinted, scalar_function
 from ipjax.numerics.modules import field
+from ipjax.numerics.ranges import REAL_LINE, Range
 from ipjax.numerics.tracing import Array, as_finite
 from ipjax.numerics.truncated import Truncation
 
-_WHOLE = {"location": Range(-math.inf, math.inf), "scale": Range(0, math.inf)}
+_WHOLE = {"location": REAL_LINE, "scale": Range(0, math.inf)}
 
 
 @dataclasses.dataclass(frozen=True)
 class Distribution(Family):
     density: Fingerprinted
     cdf: Fingerprinted
-    inverse: Fingerprinted
+    inverse: Fingerprinted | None
     label: str
 
     def log_density(self, z: Array) -> Array:
@@ -41,7 +43,15 @@ class Distribution(Family):
         return self.quantile(jax.nn.sigmoid(odds))
 
     def quantile(self, u: Array) -> Array:
-        return jnp.vectorize(self.inverse)(jnp.clip(u, 1e-30, 1 - jnp.finfo(u.dtype).epsneg))
+        u = jnp.clip(u, 1e-30, 1 - jnp.finfo(u.dtype).epsneg)
+        if self.inverse is not None:
+            return jnp.vectorize(self.inverse)(u)
+        cdf, ends = jnp.vectorize(self.cdf), jnp.full_like(u, 40)
+        z = jnp.sinh(inversion.bisect(lambda s: cdf(jnp.sinh(s)) > u, -ends, ends, 16))
+        for _ in range(2):  # Newton's steps, which also give the derivative
+            slope = jnp.maximum(jnp.exp(self.log_density(z)), 1e-30)
+            z += jnp.clip((u - cdf(z)) / slope, -1e-3 * (1 + jnp.abs(z)), 1e-3 * (1 + jnp.abs(z)))
+        return z
 
     def truncated(self, loc: Array, scale: Array, low: Array, high: Array) -> Truncation:
         """A plain CDF has no digits in its upper tail, so there the density serves, as for any user's CDF."""
@@ -59,14 +69,30 @@ class Distribution(Family):
 
 
 def distribution(
-    log_density: Callable[..., Array], cdf: Callable[..., Array], quantile: Callable[..., Array], name: str = "custom"
+    log_density: Any,
+    cdf: Callable[..., Array] | None = None,
+    quantile: Callable[..., Array] | None = None,
+    name: str | None = None,
 ) -> Distribution:
-    """A family on the whole real line, from JAX functions of one number."""
-    functions = {"log_density": log_density, "cdf": cdf, "quantile": quantile}
-    density, below, inverse = (
-        scalar_function(function, label, np.float64(0.5)) for label, function in functions.items()
-    )
-    return Distribution(density, below, inverse, name)
+    """A family on the whole real line, for `model_from_family`.
+
+    Args:
+        log_density, cdf, quantile: JAX functions of one number. Without `quantile`, the CDF is inverted numerically.
+            In place of all three, give one object that has them as methods, such as a NumPyro distribution.
+        name: for printing.
+
+    >>> print(ipjax.distribution(jax.scipy.stats.logistic.logpdf, jax.nn.sigmoid, name="my logistic"))
+    my logistic
+    """
+    z = np.float64(0.5)
+    if cdf is None and foreign.is_distribution(log_density):
+        if foreign.support_of(lambda: log_density) != ([None, None], False):
+            raise ValueError("a family must be continuous on the whole real line; for others, use model_from_density")
+        density, below = (foreign.method(lambda: log_density, role, z) for role in ("log_density", "cdf"))
+        inverse = foreign.optional_method(lambda: log_density, "quantile", z)
+        return Distribution(density, below, inverse, name or type(log_density).__name__)
+    density, below = scalar_function(log_density, "log_density", z), scalar_function(cdf, "cdf", z)  # type: ignore[arg-type]
+    return Distribution(density, below, quantile and scalar_function(quantile, "quantile", z), name or "custom")
 
 
 class StandardModel(GriddedModel):
@@ -88,8 +114,15 @@ class StandardModel(GriddedModel):
         return 30 * self.size if self._pivots else super().nanoseconds
 
     @property
-    def sampler_error(self) -> float:
-        return 0 if self._pivots else super().sampler_error
+    def costly_marginal(self) -> bool:
+        return not self._pivots and super().costly_marginal
+
+    @property
+    def float32_strain(self) -> float:
+        return 0
+
+    def grid_error(self, constraint: Constraint) -> float:
+        return 0 if self._pivots else super().grid_error(constraint)
 
     def _plain(self, rows: tuple[int, ...] = ()) -> LocationScaleModel:
         loc, scale = (None if value is None else np.full(rows, value)[()] for value in self.fixed)
@@ -106,12 +139,8 @@ class StandardModel(GriddedModel):
         loc, scale = self._both(values)
         return self.family.log_density((x - loc) / scale) - jnp.log(scale)
 
-    def cdf(self, x: Array, values: list[Array]) -> Array:
-        loc, scale = self._both(values)
-        return jax.nn.sigmoid(self.family.log_odds(jnp.clip((x - loc) / scale, -1e12, 1e12)))
-
     def log_prior(self, values: Array) -> Array:
-        log_prior = -jnp.log(values[-1]) if "scale" in self.names else jnp.zeros(values.shape[1:])
+        log_prior = -jnp.log(values[-1]) if "scale" in self.names else jnp.zeros(jnp.shape(values)[1:])
         for value, span in zip(values, self.ranges, strict=True):
             log_prior = jnp.where((span.low <= value) & (value <= span.high), log_prior, -jnp.inf)
         return log_prior
@@ -145,12 +174,13 @@ class StandardModel(GriddedModel):
         return fit._replace(scale=np.ones(len(data.counts)), nodes=fit.nodes._replace(loc=first, scale=second))
 
 
-def model_from_family(family: str | Family, location: Any = None, scale: Any = None) -> StandardModel:
+def model_from_family(family: Any, location: Any = None, scale: Any = None) -> StandardModel:
     """location + scale * z, with z from a family: a name such as "Laplace" or "t4", or your own `distribution`.
 
     Each parameter is free (None), fixed (a number), or restricted to an interval such as (0, None).
     """
-    found = as_family(family)
+    is_foreign = not isinstance(family, Family) and foreign.is_distribution(family)
+    found = distribution(family) if is_foreign else as_family(family)
     if isinstance(found, Lifetime):
         raise ValueError(
             f'{found} describes the logs of the data: use "{found.of_logs}", with on_logs=True in the pair'
