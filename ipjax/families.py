@@ -17,10 +17,34 @@ from ipjax.numerics.lanes import larger
 from ipjax.numerics.tracing import Array, as_finite, precisely
 from ipjax.numerics.truncated import Truncation
 
+__all__ = [
+    "Cauchy",
+    "Exponential",
+    "Family",
+    "Gumbel",
+    "Laplace",
+    "Lifetime",
+    "LogExponential",
+    "Logistic",
+    "Normal",
+    "StudentT",
+]
+
 
 @dataclasses.dataclass(frozen=True)
 class Family(abc.ABC):
-    """A continuous law on the real line, given by its log-density and the log odds of its CDF."""
+    """A continuous law on the real line, given by its log-density and the log odds of its CDF.
+
+    A subclass gives its `name`, `log_density`, `log_odds` and `from_log_odds`.
+
+    >>> class Wide(ipjax.families.Family):
+    ...     name = "wide logistic"
+    ...     log_density = lambda self, z: jax.scipy.stats.logistic.logpdf(z, scale=2)
+    ...     log_odds = lambda self, z: z / 2
+    ...     from_log_odds = lambda self, odds: 2 * odds
+    >>> print(f"{Wide().quantile(0.75):.2f}")
+    2.20
+    """
 
     name: ClassVar[str]
 
@@ -66,6 +90,12 @@ def _sign(z: Array) -> Array:
 
 
 class Normal(Family):
+    """The density is exp(-z² / 2) / √(2π).
+
+    >>> print(f"{ipjax.families.Normal().quantile(np.array(0.9)):.3f}")
+    1.282
+    """
+
     name = "normal"
 
     def log_density(self, z: Array) -> Array:
@@ -85,6 +115,12 @@ class Normal(Family):
 
 
 class Laplace(Family):
+    """The density is exp(-|z|) / 2.
+
+    >>> print(f"{ipjax.families.Laplace().quantile(np.array(0.9)):.3f}")
+    1.609
+    """
+
     name = "Laplace"
 
     def log_density(self, z: Array) -> Array:
@@ -101,6 +137,12 @@ class Laplace(Family):
 
 
 class Cauchy(Family):
+    """The density is 1 / (π (1 + z²)).
+
+    >>> print(f"{ipjax.families.Cauchy().quantile(np.array(0.9)):.3f}")
+    3.078
+    """
+
     name = "Cauchy"
     tail_index = 1.0
 
@@ -125,6 +167,12 @@ class Cauchy(Family):
 
 
 class Logistic(Family):
+    """The CDF is 1 / (1 + exp(-z)).
+
+    >>> print(f"{ipjax.families.Logistic().quantile(np.array(0.9)):.3f}")
+    2.197
+    """
+
     name = "logistic"
 
     def log_density(self, z: Array) -> Array:
@@ -141,7 +189,11 @@ class Logistic(Family):
 
 
 class LogExponential(Family):
-    """The log of an exponential variable: Gumbel's law for minima."""
+    """The log of an exponential variable: Gumbel's law for minima.
+
+    >>> print(f"{ipjax.families.LogExponential().quantile(np.array(0.9)):.3f}")
+    0.834
+    """
 
     name = "log-exponential"
 
@@ -160,7 +212,11 @@ class LogExponential(Family):
 
 
 class Gumbel(Family):
-    """Gumbel's law for maxima."""
+    """Gumbel's law for maxima.
+
+    >>> print(f"{ipjax.families.Gumbel().quantile(np.array(0.9)):.3f}")
+    2.250
+    """
 
     name = "Gumbel"
 
@@ -178,7 +234,11 @@ class Gumbel(Family):
 
 
 class Exponential(Family):
-    """Positive values only, so it serves as a scale model and not as a location one."""
+    """Positive values only, so it serves as a scale model and not as a location one.
+
+    >>> print(f"{ipjax.families.Exponential().quantile(np.array(0.9)):.3f}")
+    2.303
+    """
 
     name = "exponential"
 
@@ -203,6 +263,15 @@ _T_KNOTS, _T_REACH = 4097, 40.0
 
 @dataclasses.dataclass(frozen=True)
 class StudentT(Family):
+    """Student's t.
+
+    Args:
+        df: the degrees of freedom, from 0.5 to 100.
+
+    >>> print(f"{ipjax.families.StudentT(4).quantile(np.array(0.9)):.3f}")
+    1.533
+    """
+
     df: float
     name = "Student t"
 
@@ -264,7 +333,16 @@ def _student_tables(df: float) -> list[tuple[np.ndarray, float]]:
 
 @dataclasses.dataclass(frozen=True)
 class Lifetime:
-    """A law for positive data whose logarithm follows a location-scale family."""
+    """A law for positive data whose logarithm follows a location-scale family.
+
+    Args:
+        name: for printouts.
+        of_logs: that family.
+
+    >>> frechet = ipjax.families.Lifetime("Fréchet", ipjax.families.Gumbel())
+    >>> ipjax.problems.location_scale_pair("Weibull", frechet).describe().alternative
+    'the data are Fréchet'
+    """
 
     name: str
     of_logs: Family

@@ -45,7 +45,16 @@ def _real_line(family: str | Family) -> Family:
 
 @built_in
 def point_null(family: str | Family, location: Any = 0.0, scale: Any = 1.0) -> Problem:
-    """Is the location `location`, when the scale is known? (2008, section 3.1)"""
+    """Is the location `location`, when the scale is known? (2008, section 3.1)
+
+    Args:
+        family: a name, such as "Laplace", or an object from `ipjax.families`.
+        location: the null value.
+        scale: the known scale.
+
+    >>> ipjax.problems.point_null("Laplace", location=2.0, scale=0.5).describe().alternative
+    'the location is not 2'
+    """
     family, location, scale = (
         _real_line(family),
         as_finite(location, "the null location"),
@@ -94,7 +103,15 @@ def _which(null: Any, alternative: Any, assumptions: str) -> Wording:
 
 @built_in
 def location_pair(null: str | Family, alternative: str | Family, scale: Any = 1.0) -> Problem:
-    """Which of two families, each with an unknown location and this scale? (2008, section 3.2)"""
+    """Which of two families, each with an unknown location and this scale? (2008, section 3.2)
+
+    Args:
+        null, alternative: names of families for values of either sign, or objects from `ipjax.families`.
+        scale: the known scale of both.
+
+    >>> ipjax.problems.location_pair("normal", "t4", scale=2.0).describe().alternative
+    'the data are Student t (4 df)'
+    """
     both = [_real_line(null), _real_line(alternative)]
     wording = _which(both[0], both[1], "unknown location and scale {value}")
     return _reciprocal(both, None, as_finite(scale, "the scale", positive=True), wording)
@@ -102,7 +119,15 @@ def location_pair(null: str | Family, alternative: str | Family, scale: Any = 1.
 
 @built_in
 def scale_pair(null: str | Family, alternative: str | Family, location: Any = 0.0) -> Problem:
-    """Which of two families, each with an unknown scale and this location? (2008, section 3.3)"""
+    """Which of two families, each with an unknown scale and this location? (2008, section 3.3)
+
+    Args:
+        null, alternative: names of families for values of either sign, or objects from `ipjax.families`.
+        location: the known location of both.
+
+    >>> ipjax.problems.scale_pair("normal", "logistic", location=1.0).describe().alternative
+    'the data are logistic'
+    """
     both = [_real_line(null), _real_line(alternative)]
     wording = _which(both[0], both[1], "unknown scale and location {value}")
     return _reciprocal(both, as_finite(location, "the location"), None, wording)
@@ -114,6 +139,12 @@ def location_scale_pair(null: str | Family | Lifetime, alternative: str | Family
 
     Two lifetime families, such as "Weibull" and "log-normal", are compared on the logs of the data, and a
     constraint is then on the log scale too.
+
+    Args:
+        null, alternative: names of families, or objects from `ipjax.families`.
+
+    >>> ipjax.problems.location_scale_pair("Weibull", "log-normal").describe().alternative
+    'the data are log-normal'
     """
     first, second = as_family(null), as_family(alternative)
     if isinstance(first, Lifetime) and isinstance(second, Lifetime):
@@ -160,8 +191,8 @@ def of_one_kind(given: Sequence[Any]) -> list[ShapeFamily | Family | Lifetime]:
 def family_pair(null: Any, alternative: Any) -> Problem:
     """Which of two families do the data follow, with every parameter unknown? The data may be `Censored`.
 
-    Families for lifetimes or for counts have their priors solved for (docs/families.md). They take no constraint.
-    The other families have the priors of `location_scale_pair`.
+    Families for lifetimes or for counts have their priors solved for (docs/families.md), and take no constraint. The
+    other families have the priors of `location_scale_pair`.
 
     Args:
         null, alternative: two of "exponential", "gamma", "Weibull", "log-normal" and "log-logistic"; two of "Poisson",
@@ -178,25 +209,49 @@ def family_pair(null: Any, alternative: Any) -> Problem:
 
 
 def normal_mean_known_variance(mu0: Any = 0.0, sigma: Any = 1.0) -> Problem:
-    """Is the mean of normal data `mu0`, when their standard deviation is `sigma`? (2008, section 3.1)"""
+    """Is the mean of normal data `mu0`, when their standard deviation is `sigma`? (2008, section 3.1)
+
+    Args:
+        mu0: the null value.
+        sigma: the known standard deviation.
+
+    >>> ipjax.problems.normal_mean_known_variance(100.0, sigma=15.0).describe().alternative
+    'the mean is not 100'
+    """
     return point_null("normal", mu0, sigma)
 
 
 def normal_vs_laplace_location() -> Problem:
-    """N(θ, 1) against the density exp(-|x - λ|) / 2 (2008, section 3.5.1)."""
+    """N(θ, 1) against the density exp(-|x - λ|) / 2 (2008, section 3.5.1).
+
+    >>> ipjax.problems.normal_vs_laplace_location().describe().assumptions
+    'independent observations with unknown location and scale 1'
+    """
     return location_pair("normal", "Laplace")
 
 
 def normal_vs_laplace_scale() -> Problem:
-    """N(0, σ²) against Laplace(0, σ) (2008, section 3.5.2)."""
+    """N(0, σ²) against Laplace(0, σ) (2008, section 3.5.2).
+
+    >>> ipjax.problems.normal_vs_laplace_scale().describe().assumptions
+    'independent observations with unknown scale and location 0'
+    """
     return scale_pair("normal", "Laplace")
 
 
 def normal_vs_log_exponential() -> Problem:
-    """N(θ, 1) against the model in which exp(x) is exponential (2008, section 3.5.3)."""
+    """N(θ, 1) against the model in which exp(x) is exponential (2008, section 3.5.3).
+
+    >>> ipjax.problems.normal_vs_log_exponential().describe().alternative
+    'the data are log-exponential'
+    """
     return location_pair("normal", "log-exponential")
 
 
 def normal_vs_laplace_location_scale() -> Problem:
-    """N(μ, σ²) against Laplace(μ, σ) (2008, section 3.4)."""
+    """N(μ, σ²) against Laplace(μ, σ) (2008, section 3.4).
+
+    >>> ipjax.problems.normal_vs_laplace_location_scale().describe().assumptions
+    'independent observations with unknown location and scale'
+    """
     return location_scale_pair("normal", "Laplace")
