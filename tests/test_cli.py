@@ -48,6 +48,13 @@ def fields(run):
     return fields
 
 
+def test_closing_rows_leave_the_bayes_factor_as_it_is(run):
+    status, out, err = run("ttest - --json", "id,y\na,4.9\nb,-6.7\nc,8.1\nd,1.6\ne,6.5\nf,2.3\nMean,2.783\nSD,5.26\n")
+    found = json.loads(out)
+    assert (status, found["n"]) == (0, 6) and "left out" in err
+    assert abs(found["log_bf10"] - np.log(0.549)) <= 4 * np.hypot(found["se"], 0.002)
+
+
 def test_text_names_the_column_and_then_prints_the_result(run):
     status, out, err = run("ttest darwin.csv --column Y")
     assert (status, err) == (0, "")

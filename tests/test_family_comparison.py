@@ -94,6 +94,18 @@ def test_a_table_of_families_with_flat_priors_agrees_with_every_pair():
         assert agrees(frame.log_bf[second] - frame.log_bf[first], frame.se.max(), first, second, "censored")
 
 
+@pytest.mark.slow
+def test_a_table_of_censored_values_of_either_sign_agrees_with_the_pairs():
+    frame = compare_families(Censored(HOURS, CENSORED), np.array(["normal", "Cauchy", "Laplace"])).to_frame()
+    assert all(agrees(*frame.loc[name, ["log_bf", "se"]], "normal", name, "censored") for name in ("Laplace", "Cauchy"))
+
+
+def test_other_tests_refuse_censored_values():
+    for call in ipjax.ttest, lambda data: ipjax.bayes_factor(problems.exponential_mean(1.0), data):
+        with pytest.raises(ValueError, match="only compare_families"):
+            call(Censored(HOURS, CENSORED))
+
+
 @pytest.mark.parametrize("words", [(1, 0), (True, False), ("yes", "No"), ("TRUE", "false"), (1.0, 0.0)])
 def test_flags_by_name_in_any_spelling_and_with_gaps(words):
     died = [words[flag] for flag in CENSORED]

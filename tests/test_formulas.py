@@ -128,6 +128,13 @@ def test_other_names_work_in_backticks_and_the_message_shows_them(name):
     assert f"`{name}`" in str(refusal.value)
 
 
+def test_a_response_with_a_unit_works_in_backticks_and_the_message_shows_them():
+    table = {"y [kg]": Y, "x": X}
+    np.testing.assert_array_equal(formulas.model_frame(["`y [kg]` ~ x"], table).numeric_response(), Y)
+    with pytest.raises(ValueError, match=r"`y \[kg\]`"):
+        built("y [kg] ~ x", table)
+
+
 def test_a_column_named_intercept_stands_beside_the_constant():
     got = built("y ~ Intercept", {"y": Y, "Intercept": X})
     assert list(got) == ["Intercept", "`Intercept`"]

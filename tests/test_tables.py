@@ -269,6 +269,12 @@ def test_bad_paths_and_options(tmp_path):
             read(CLEAN, **{option: value})
 
 
+@pytest.mark.parametrize("name", ["y.dat", "y.txt"])
+def test_space_separated_files(tmp_path, name):
+    (tmp_path / name).write_text(NUMBERED.replace(",", "  "))
+    assert_array_equal(read_table(str(tmp_path / name)).numbers("y"), Y)
+
+
 def test_labels_stay_as_typed():
     rows = "".join(f"{label},1\n" for label in [*AWKWARD_LABELS, "e\u0301", "NA", ""])
     table = read("Group,y\n" + rows)

@@ -1,6 +1,7 @@
 """Which family of distributions do the data follow?"""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -139,8 +140,12 @@ def _flags(given: Any, keyword: str) -> Array:
 
 def _sample(data: Any, x: Any, censored: Any, event: Any) -> Samples:
     """A row with a missing value, or with no word on its censoring, is dropped."""
+    if isinstance(x, Censored):
+        if censored is not None or event is not None:
+            raise ValueError("the values are Censored already, so leave out censored= and event=")
+        return Samples([x])
     if censored is None and event is None:
-        return Samples([x]) if isinstance(x, Censored) else separate([column(data, x)])
+        return separate([column(data, x)])
     if censored is not None and event is not None:
         raise ValueError("give the censored column or the event column, not both: each is the other's opposite")
     given = column(data, x), column(data, censored if event is None else event)
@@ -193,7 +198,8 @@ def compare_families(
     >>> print(f"{ipjax.compare_families(hours, 'exponential', 'Weibull').bf10:.2f}")
     0.38
     """
-    given = [*(null if isinstance(null, list | tuple) else [null]), *[alternative] * (alternative is not None), *others]
+    listed = isinstance(null, Iterable) and not isinstance(null, str)
+    given = [*(null if listed else [null]), *[alternative] * (alternative is not None), *others]
     names = [str(family) for family in family_pairs.of_one_kind(given)]
     if len(names) < 2 or len(set(names)) < len(names) > 2:
         raise ValueError(f"give two or more different families, not {', '.join(names) or 'none'}")

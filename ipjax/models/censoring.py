@@ -1,7 +1,7 @@
 """Right-censored samples, and the data that leave a location and a scale with no proper posterior."""
 
 import math
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Censored(Module):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError("only compare_families and problems.family_pair take censored values")
 
     def __len__(self) -> int:
         return len(self.values)
