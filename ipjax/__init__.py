@@ -8,6 +8,7 @@ from ipjax.core.model import Model
 from ipjax.core.problem import Problem
 from ipjax.data import Summary
 from ipjax.design import DesignAnalysis, design_analysis
+from ipjax.everyday.binomial import glm
 from ipjax.everyday.correlations import correlation
 from ipjax.everyday.family_comparison import FamilyTable, compare_families
 from ipjax.everyday.named import (
@@ -18,6 +19,7 @@ from ipjax.everyday.named import (
     ttest,
     variance_test,
 )
+from ipjax.everyday.proportions import proportion_test
 from ipjax.everyday.regression import lm
 from ipjax.everyday.result import Comparison
 from ipjax.inference import bayes_factor
@@ -25,6 +27,7 @@ from ipjax.models.censoring import Censored
 from ipjax.models.own.densities import model_from_density
 from ipjax.models.own.functions import model_from_functions
 from ipjax.models.own.standard import distribution, model_from_family
+from ipjax.models.training_sets import full_rank_rows
 from ipjax.posteriors import Posterior, posterior
 from ipjax.priors import IntegralPriors, integral_priors, load_priors
 from ipjax.quality import OutsideBoxWarning, UnreliableWarning
@@ -65,6 +68,8 @@ __all__ = [
     "equal_variance_test",
     "exponential_test",
     "families",
+    "full_rank_rows",
+    "glm",
     "integral_priors",
     "lm",
     "load_priors",
@@ -74,6 +79,7 @@ __all__ = [
     "plots",
     "posterior",
     "problems",
+    "proportion_test",
     "select",
     "sensitivity",
     "ttest",

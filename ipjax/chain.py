@@ -58,12 +58,13 @@ def _for_each_chain(function: Callable, key: Any, state: State | None, problem: 
         constraint.check(problem.pair.null.size)
     frame = problem.chain_frame(constraint, Frame(np.float64(0), np.float64(1)))
     kernel = Kernel(problem.pair.given(None), constraint).in_frame(frame)
-    *fixed, covariates = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernel, frame, problem.pair.covariates))
+    shared = None if problem.pair.covariates is None else problem.pair  # such a pair is no batch, and has no units
+    *fixed, shared = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), (kernel, frame, shared))
     own = () if state is None else state.frame.unit.shape
     shape = batch_shape(key=words.shape[:-1], state=own, problem=problem.shape, constraint=constraint.shape)
 
     def one(words: Array, state: State | None, kernel: Kernel, frame: Frame) -> PyTree:
-        return function(words, state, kernel.given(covariates), frame)
+        return function(words, state, Kernel(shared or kernel.pair, kernel.constraint), frame)
 
     if not shape:
         return one(words, state, *fixed)

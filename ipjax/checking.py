@@ -4,6 +4,7 @@ A sampler agrees with a density p if, for a shift δ, the flow of a Metropolis m
 equals the flow back. That needs no normalising constant and no derivative, and its terms are bounded.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,11 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core.constraint import Constraint, as_constraint
+from ipjax.core.covariates import DESIGN_NOISE
 from ipjax.core.model import Model
 from ipjax.core.problem import Problem
 from ipjax.models.own.base import OwnModel
+from ipjax.models.own.covariates import CovariateModel, with_covariates
 from ipjax.models.own.functions import MarginalFunctionModel, as_own_model
 from ipjax.models.own.gridded import GriddedModel
+from ipjax.numerics import noise
 from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, is_traced
@@ -95,6 +99,40 @@ def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterato
                 yield "log_marginal disagrees with the likelihood and the posterior sampler"
 
 
+def _is_normalised(draws: np.ndarray, log_density: Callable[[Array], Array], key: Array) -> bool:
+    """Whether the density's integral over an ellipsoid is the share of the draws that lie in it."""
+    (size, count), center = draws.shape, np.median(draws, 1, keepdims=True)
+    distances = (abs(draws - center) / np.median(abs(draws - center), 1, keepdims=True)).max(0)
+    root = np.linalg.cholesky(np.atleast_2d(np.cov(draws[:, distances <= np.quantile(distances, 0.9)])))
+    root = root * np.quantile(np.linalg.norm(np.linalg.solve(root, draws - center), axis=0), 0.25)
+    z = np.asarray(jax.random.normal(key, (size + 2, count)))  # less two coordinates, a sphere's point fills a ball
+    log_volume = np.log(np.diag(root)).sum() + size / 2 * math.log(math.pi) - math.lgamma(size / 2 + 1)
+    ratios = 4 * np.nan_to_num(np.exp(log_density(center + root @ (z / np.linalg.norm(z, axis=0))[:size]) + log_volume))
+    return bool(abs(ratios.mean() - 1) <= _SIGMAS * ((ratios.var() + 3) / count) ** 0.5)
+
+
+def _faults_at_rows(model: CovariateModel, box: Constraint, key: Array, count: int) -> Iterator[str]:
+    """At one design that the model draws. `log_posterior` is tested there against the sampler."""
+    keys = jax.random.split(key, 5)
+    rows = np.asarray(jax.jit(type(model).draw_design)(model, noise.from_key(keys[0], DESIGN_NOISE, jnp.zeros(1))))
+    plain = model.at_rows(rows[:, 0])
+    yield from (faults := list(_faults(plain, box, keys[1], count)))
+    if model.density is None or not model.names or faults:
+        return
+    theta = plain.start(jnp.zeros(count), None, box)
+    x = np.repeat(jax.jit(type(plain).sample)(plain, keys[2], theta, box)[:, :1], count, 1)
+    drawn = np.asarray(jax.jit(type(plain).sample_posterior)(plain, keys[3], x).loc)
+    compiled = jax.jit(type(model).log_posterior)
+
+    def log_posterior(at: Array) -> np.ndarray:
+        return np.asarray(compiled(model, at, x, np.repeat(rows, count, 1)))
+
+    if _imbalance(drawn, log_posterior) > _SIGMAS:
+        yield "the posterior sampler disagrees with log_posterior"
+    elif not _is_normalised(drawn, log_posterior, keys[4]):
+        yield "log_posterior does not integrate to 1: it needs its constant, and the Jacobian of any change of variable"
+
+
 def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any = None) -> str:
     """Test one of your own models, or both models of a pair, in a box like the one that you will use.
 
@@ -109,14 +147,15 @@ def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any 
         raise TypeError("check_model needs one concrete Box")
     box, faults, notes = box if box.center is not None else replace(box, center=np.float64(center)), [], []
     for name, given in models.items():
-        one = as_own_model(given).as_of_now(None)
+        one = as_own_model(with_covariates(given)).as_of_now(None)
         one.check_set(box)
         with jax.enable_x64(), np.errstate(all="ignore"), showing_progress() as progress:
             progress(f"checking {name}", 0)
             count = 20_000 if one.nanoseconds < 2000 else 4000
-            found = _faults(one, box, jax.random.wrap_key_data(key_data(key), impl="threefry2x32"), count)
+            check: Callable = _faults_at_rows if isinstance(one, CovariateModel) else _faults
+            found = check(one, box, jax.random.wrap_key_data(key_data(key), impl="threefry2x32"), count)
             faults += [f"{name}: {fault}" for fault in dict.fromkeys(found)]
-            if one.names and one.log_prior(jnp.ones((len(one.names), 1))) is None:
+            if one.names and not one.has_posterior_density:
                 notes.append(f"; the posterior sampler of {name} was not tested, because it has no log_prior")
     if faults:
         raise ModelError("\n".join(faults))

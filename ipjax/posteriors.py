@@ -126,7 +126,10 @@ def _task(problem: Problem, data: Any, constraint: Constraint | None, key: Any) 
     if is_traced(task.inputs):
         raise ValueError("posterior draws are not available under jit, vmap or grad")
     if not (isinstance(problem, SolvedProblem) or any(map(problem.pair.both_have, (DataPosterior, TransitionDensity)))):
-        raise ValueError("a model from plain functions has no weighted posterior; use model_from_density for that")
+        raise ValueError(
+            "a model from plain functions has no weighted posterior; use model_from_density for that or, with "
+            "covariates, give log_posterior"
+        )
     if task.why_not_recurrent is not None:
         raise ValueError(
             f"the chain has no stationary law in this set, so there is no posterior; {task.why_not_recurrent}"
@@ -143,10 +146,13 @@ def _drawn(task: inference.Task, draw: Callable[..., PyTree]) -> list[Posterior]
         depths = np.broadcast_to(run.estimator.depth(rows.kernel.pair, rows.shortfalls), len(rows.matrix))
         for place, (chain, depth) in enumerate(zip(rows.chains(), depths, strict=True)):
             own, name = rows.take(np.array([place])), place if run.estimator.sees_data else (chain.tobytes(), depth)
-            if name not in priors:
-                priors[name] = _prior(run, own)
-            arrays = take(own.arrays, own.data_set[0])
-            theta, log_weights = draw(static, own.matrix[0].astype(run.dtype), arrays, priors[name], own.keys[0])
+            if run.estimator.keeps_draws:
+                theta, log_weights = draws.kept(adaptive.Group(run, own))
+            else:
+                if name not in priors:
+                    priors[name] = _prior(run, own)
+                arrays = take(own.arrays, own.data_set[0])
+                theta, log_weights = draw(static, own.matrix[0].astype(run.dtype), arrays, priors[name], own.keys[0])
             theta = jax.tree.map(lambda leaf: np.asarray(leaf, float), theta).in_frame(take(frames, place).inverse())
             if orders is not None:
                 theta = theta._replace(loc=theta.loc[np.argsort(orders[place])])

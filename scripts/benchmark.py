@@ -15,6 +15,7 @@ from pathlib import Path
 import jax
 from benchmarks import (
     batches,
+    binomial,
     chains,
     everyday,
     features,
@@ -43,6 +44,7 @@ SECTIONS = {
     "first-traced": traced.first_traced_calls,
     "everyday": everyday.everyday,
     "regressions": linear.regressions,
+    "binomial": binomial.binomial,
     "selection": selection.selection,
     "own-models": own_models.own_models,
     "features": features.features,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import density_models
 import numpy as np
+import plain_regressions
 from scipy import stats
 
 import ipjax
@@ -84,6 +85,18 @@ def diamond(b: float) -> Region:
     return Region(lambda z: abs(z).sum() <= 1, b, 0.0)
 
 
+def binomial(name: str, case: tuple, link: str = "logit") -> Case:
+    problem, value = problems.binomial_models(*case[:2], link=link), Reference(*plain_regressions.REFERENCES[name])
+    return Case(f"binomial: {name}", problem, case[2], None, value, target_se=0.01)
+
+
+def proportions(label: str, successes: list[int], trials: list[int]) -> Case:
+    """A constant against one factor, by simulation. The tests hold the closed form to an independent sum."""
+    problem = problems.binomial_models(np.ones(len(trials)), np.eye(len(trials)), trials)
+    value = Reference(float(ipjax.proportion_test(successes, trials).log_bf10), 0)
+    return Case(f"binomial: {label}", problem, np.array(successes), None, value, target_se=0.01)
+
+
 THREE_GROUPS = [ipjax.Summary(10, mean, sd) for mean, sd in [(-0.04, 0.58), (-0.41, 0.79), (0.45, 0.44)]]
 
 CASES: list[Case | NullCase] = [
@@ -128,6 +141,11 @@ CASES: list[Case | NullCase] = [
         None,
         Reference(4.3149, 0.0001),
     ),
+    *(binomial(f"not nested, {link}", plain_regressions.NOT_NESTED, link) for link in plain_regressions.LINKS),
+    binomial("separated", plain_regressions.SEPARATED),
+    binomial("a rare level", plain_regressions.RARE_LEVEL),
+    proportions("5 groups, one of 2 trials in 2,000", [210, 160, 150, 101, 2], [700, 500, 500, 298, 2]),
+    proportions("5 groups, separated", [0, 0, 40, 0, 25], [30, 10, 40, 55, 25]),
     *(NullCase("normal mean", problems.normal_mean(0.0), (n,), per_key=100) for n in (2, 3, 5, 10, 30, 100)),
     *(
         NullCase(f"families: {null}, against {other}", problems.family_pair(null, other), (n,), draw, 5)

@@ -1,7 +1,5 @@
 """Brute force for the problems beyond the papers: the mean likelihood along plain chains, with no code from ipjax."""
 
-import itertools
-
 import numba
 import numpy as np
 from scipy.special import logsumexp
@@ -12,13 +10,6 @@ def ratio_of_means(log_sums):
     totals = logsumexp(log_sums, axis=0)
     shares = np.exp(log_sums - totals)
     return totals[1] - totals[0], np.std(shares[:, 1] - shares[:, 0], ddof=1) * len(shares) ** 0.5
-
-
-def full_rank_sets(designs):
-    size = max(design.shape[1] for design in designs) + 1
-    sets = np.array(list(itertools.combinations(range(len(designs[0])), size)))
-    full = [np.linalg.matrix_rank(design[sets]) == design.shape[1] for design in designs if design.size]
-    return sets[np.all(full, axis=0)]
 
 
 @numba.njit

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 import ipjax
 from ipjax import cli
 from ipjax.cli import arguments, commands
+from ipjax.cli.command import formula_data
 from ipjax.tables import read_table
 
 DATA = Path(__file__).parents[1] / "data"
@@ -140,7 +141,7 @@ def test_numeric_labels_are_not_taken_for_the_values(fields):
 
 
 def test_a_formula_finds_its_columns_in_any_letter_case():
-    data, used = commands.formula_data(read_table(str(DATA / "airquality.csv")), ["ozone ~ log(wind) + C(Month)"])
+    data, used = formula_data(read_table(str(DATA / "airquality.csv")), ["ozone ~ log(wind) + C(Month)"])
     assert (list(data), used) == (["ozone", "wind", "Month"], {"columns": ["Ozone", "Wind", "Month"]})
 
 

@@ -1,57 +1,64 @@
-"""Sets of rows on which two designs have full rank are drawn uniformly."""
+"""Sets of rows on which a design has full rank are drawn uniformly."""
 
 import collections
+import itertools
 
 import jax
 import numpy as np
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from scipy import stats
 
-from ipjax.models import training_sets
-from tests import plain_chains
+import ipjax
+from ipjax.models.training_sets import FullRankRows, rows_of
+
+NOISE = np.random.default_rng(0).random((3, 2**13)).astype(np.float32)
+DRAW = jax.jit(FullRankRows.draw)
 
 
-def basis_of(design):
-    return np.linalg.qr(design)[0] * len(design) ** 0.5
+def assert_uniform(rows, design, trials=None):
+    sets = itertools.combinations(range(len(design)), rows.size)
+    sets = [one for one in sets if np.linalg.matrix_rank(design[list(one)]) == design.shape[1]]
+    chances = np.array([1.0 if trials is None else trials[list(one)].prod() for one in sets])
+    counts = collections.Counter(map(tuple, np.sort(DRAW(rows, NOISE).rows.T, axis=1).tolist()))
+    assert set(counts) <= set(sets)
+    expected = chances / chances.sum() * NOISE.shape[1]
+    assert len(sets) == 1 or stats.chisquare([counts[one] for one in sets], expected).pvalue > 1e-4
 
 
-def sets_of(designs, size):
-    return training_sets.TrainingSets([basis_of(design) for design in designs], np.hstack(designs), size)
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(-1, 2)), min_size=8, max_size=8))
+def test_every_set_of_full_rank_is_equally_likely(pairs):
+    design = np.column_stack([np.ones(8), pairs])
+    assume(np.linalg.matrix_rank(design) == 3)
+    assert_uniform(ipjax.full_rank_rows(design), design)
 
 
-def chosen_sets(sets, count=2**16):
-    return np.sort(np.asarray(sets.rows(jax.random.uniform(jax.random.key(0), (count,)))).T, axis=1)
+def test_a_row_counts_once_for_each_trial():
+    design, trials = np.array([[1.0, 0], [1, 0], [1, 1], [1, 2]]), np.array([1.0, 5, 2, 9])
+    assert_uniform(rows_of(("a", "b"), design, "null", trials=trials), design, trials)
 
 
-def assert_uniform(sets, designs):
-    counts = collections.Counter(map(tuple, sets))
-    assert set(counts) == set(map(tuple, plain_chains.full_rank_sets(designs)))
-    assert stats.chisquare(list(counts.values())).pvalue > 1e-3
+def test_a_larger_set_has_distinct_rows():
+    design = np.eye(2)[[0, 0, 0, 0, 1, 1]]
+    assert_uniform(ipjax.full_rank_rows(design, size=3), design)
 
 
-def test_listed_sets_weigh_repeated_rows():
-    """In groups of 2, 3 and 7, the group that gives two rows is chosen in proportion to its size less one."""
-    labels = np.repeat(np.arange(3), [2, 3, 7])
-    sets = sets_of([np.eye(3)[labels]], 4)
-    doubled = labels[chosen_sets(sets)].sum(1) - 3
-    assert sets.complete
-    assert stats.chisquare(np.bincount(doubled), np.array([1, 2, 6]) / 9 * len(doubled)).pvalue > 1e-3
+def test_rare_levels_cost_no_rejections():
+    levels = np.repeat(np.arange(12), [1, 1, 2, *[300] * 9])
+    assert ipjax.full_rank_rows(np.column_stack([np.ones(len(levels)), np.eye(12)[levels, 1:]])).tries == 2
 
 
-def test_fresh_sets_are_uniform(monkeypatch):
-    monkeypatch.setattr(training_sets, "_MOST_LISTED", 0)
-    design = np.column_stack([np.ones(9), np.random.default_rng(0).normal(size=(9, 2))])
-    sets = sets_of([design], 4)
-    assert sets.sets is None
-    assert_uniform(chosen_sets(sets), [design])
-
-
-def test_walks_are_uniform_over_the_sets_of_full_rank():
-    designs = [np.eye(3)[[0, 0, 0, 0, 1, 1, 2, 2]], np.eye(3)[[0, 1, 2, 2, 0, 2, 1, 2]]]
-    walks = training_sets.walked_sets(np.random.default_rng(0), list(map(basis_of, designs)), 4, 2**16)
-    assert_uniform(np.sort(walks[::32], axis=1), designs)
-
-
-def test_designs_with_no_set_in_common_are_refused():
-    with pytest.raises(ValueError, match="found no 4 rows"):
-        sets_of([np.eye(6)[:, :3], np.eye(6)[:, 3:]], 4)
+@pytest.mark.parametrize(
+    ("design", "size", "message"),
+    [
+        ([[1, 2], [2, 4], [3, 6]], None, "collinear"),
+        ([[1, 2], [2, np.nan]], None, "missing or infinite"),
+        (np.eye(3), 2, "size must be a whole number from 3"),
+        (np.eye(3), 4, "too few rows"),
+        (np.eye(101), None, "the limit is 100"),
+    ],
+)
+def test_designs_with_no_such_set_are_refused(design, size, message):
+    with pytest.raises(ValueError, match=message):
+        ipjax.full_rank_rows(design, size)

@@ -1,9 +1,12 @@
 """What a subcommand is, and the pieces that subcommands share."""
 
+import contextlib
+import re
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ipjax.everyday import formulas
 from ipjax.everyday.result import Comparison
 from ipjax.tables import Table
 
@@ -40,6 +43,35 @@ def read_columns(
         raise ValueError(f"--column and --{' and --'.join(labelling)} must name different columns")
     data = dict(zip(names, found, strict=True)) | {name: table.column(name) for name in labelling.values()}
     return names, {"data": data, **labelling}, {"columns": names, **labelling}
+
+
+def names_in(formula: str) -> list[str]:
+    """The words that may be columns: those in backticks, and others that are not functions."""
+    return [quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d][\w.]*+)(?!\()", formula)]
+
+
+def formula_data(table: Table, texts: list[str]) -> tuple[dict[str, Any], Columns]:
+    """The columns that some formulas use, under the names that they use, and a record of them."""
+    words = [word for text in texts for word in names_in(text)]
+    spelled = {name: name for name in table.columns}
+    for word in words:
+        with contextlib.suppress(ValueError):  # the formula's own message names a column that is missing
+            if (name := table.resolve(word)) not in words:
+                spelled[name] = word
+    data = {name: table.column(name) for name in formulas.columns_used(texts, list(spelled.values()))}
+    return data, {"columns": [column.name for column in data.values()]}
+
+
+def weighted_data(
+    table: Table, given: Namespace, texts: list[str], role: str = "weights"
+) -> tuple[dict[str, Any], Columns]:
+    """The keywords that hand a regression its data and its weights or trials, and a record of the columns."""
+    data, columns = formula_data(table, texts)
+    if getattr(given, role) is None:
+        return {"data": data}, columns
+    weights = table.column(getattr(given, role))
+    name = next((name for name, column in data.items() if column is weights), weights.name)
+    return {"data": data | {name: weights}, role: name}, columns | {role: weights.name}
 
 
 def one_sample(test: Callable[..., Comparison], *settings: str) -> Runner:

@@ -1,43 +1,24 @@
 """The subcommands. To add one, write a function from a table to a result, and enter it in `COMMANDS`."""
 
-import contextlib
-import re
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any
 
-from ipjax.cli import family_comparison, selection, wide
-from ipjax.cli.command import Columns, Command, number, one_sample, read_columns
-from ipjax.everyday import correlations, formulas, named, regression
+from ipjax.cli import binomial, family_comparison, selection, wide
+from ipjax.cli.command import Columns, Command, names_in, number, one_sample, read_columns, weighted_data
+from ipjax.everyday import correlations, named, regression
 from ipjax.everyday.result import Comparison
 from ipjax.selection import Selection, select
 from ipjax.tables import Table
 
 
-def _names_in(formula: str) -> list[str]:
-    """The words that may be columns: those in backticks, and others that are not functions."""
-    return [quoted or word for quoted, word in re.findall(r"`([^`]*)`|([^\W\d][\w.]*+)(?!\()", formula)]
-
-
 def names_wanted(given: Namespace) -> list[str]:
     """What the arguments call columns, before the table is known."""
-    names = [getattr(given, role, None) for role in ("by", "subject", "weights", "censored", "event")]
+    names = [getattr(given, role, None) for role in ("by", "subject", "weights", "trials", "censored", "event")]
     names += getattr(given, "column", None) or ()
     for text in vars(given).values():
         if isinstance(text, str) and "~" in text and text != given.file:
-            names += _names_in(text)
+            names += names_in(text)
     return [name for name in names if name]
-
-
-def formula_data(table: Table, texts: list[str]) -> tuple[dict[str, Any], Columns]:
-    """The columns that some formulas use, under the names that they use, and a record of them."""
-    words = [word for text in texts for word in _names_in(text)]
-    spelled = {name: name for name in table.columns}
-    for word in words:
-        with contextlib.suppress(ValueError):  # the formula's own message names a column that is missing
-            if (name := table.resolve(word)) not in words:
-                spelled[name] = word
-    data = {name: table.column(name) for name in formulas.columns_used(texts, list(spelled.values()))}
-    return data, {"columns": [column.name for column in data.values()]}
 
 
 def _ttest(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
@@ -70,24 +51,14 @@ def _equal_variances(table: Table, given: Namespace, keywords: dict[str, Any]) -
     ), columns
 
 
-def _weighted(table: Table, given: Namespace, texts: list[str]) -> tuple[dict[str, Any], Columns]:
-    """The keywords that hand a linear model its data and weights, and a record of the columns."""
-    data, columns = formula_data(table, texts)
-    if given.weights is None:
-        return {"data": data}, columns
-    weights = table.column(given.weights)
-    name = next((name for name, column in data.items() if column is weights), weights.name)
-    return {"data": data | {name: weights}, "weights": name}, columns | {"weights": weights.name}
-
-
 def _lm(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Comparison, Columns]:
-    data, columns = _weighted(table, given, [given.null, given.alternative])
+    data, columns = weighted_data(table, given, [given.null, given.alternative])
     return regression.lm(given.null, given.alternative, **data, **keywords), columns
 
 
 def _select(table: Table, given: Namespace, keywords: dict[str, Any]) -> tuple[Selection, Columns]:
     base = given.base if "~" in given.base else f"{given.formula.partition('~')[0]}~ {given.base}"
-    data, columns = _weighted(table, given, [given.formula, base])
+    data, columns = weighted_data(table, given, [given.formula, base])
     return select(given.formula, base=base, model_prior=given.model_prior, **data, **keywords), columns
 
 
@@ -184,6 +155,7 @@ COMMANDS = {
         takes_column=False,
         in_ball=True,
     ),
+    "glm": binomial.COMMAND,
     "select": Command(
         "compare every subset of a linear model's terms; --target-se is of the inclusion probabilities",
         _select,

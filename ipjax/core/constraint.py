@@ -234,7 +234,7 @@ class Constraint(Module):
         return {}
 
     def __str__(self) -> str:
-        center = "the default centre" if self.center is None else span_of(self.center)
+        center = "the default centre" if self.center is None else span_of(self.center, self.b)
         return f"{self.name} of {self.measure} b = {span_of(self.b)} about {center}"
 
 

@@ -2,11 +2,13 @@
 
 import abc
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
 
 from ipjax.core.values import Data, Theta
 from ipjax.core.vectorised import VectorisedModel
-from ipjax.numerics.modules import field
+from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, PyTree
 
 
@@ -23,6 +25,10 @@ class WithCovariates(VectorisedModel):
     def draw_design(self, u: Array) -> PyTree:
         """From `DESIGN_NOISE` uniforms. Each array ends in the axis of lanes."""
 
+    def without_covariates(self) -> Self:
+        """All that decides the estimators' compiled code."""
+        return replace(self, covariates=None)
+
 
 DESIGN_NOISE = 3
 
@@ -33,20 +39,45 @@ class Proposal(NamedTuple):
     draw: Callable[[Array], Theta]  # from `data_noise` uniforms
     log_density: Callable[[Theta], Array]
     log_likelihood: Callable[[Theta], Array]  # less `Fit.log_marginal`
-    log_tilt: Callable[[PyTree], Array]  # of a design's chance over its chance in the chain, up to a constant
+    log_tilt: Callable[[PyTree], Array] = lambda _: 0.0  # of a design's chance over the chain's, up to a constant
     # From uniforms and the chain's designs: as many more, and the log of an unbiased estimate of that constant.
-    draw_design: Callable[[Array, PyTree], tuple[PyTree, Array]]
+    draw_design: Callable[[Array, PyTree], tuple[PyTree, Array]] = lambda _, own: (own, 0.0)
+
+    @staticmethod
+    def at_point() -> "Proposal":
+        """For a model with no parameters, whose θ is one row of zeros and whose log k is 0."""
+
+        def zero(theta: Theta) -> Array:
+            return jnp.zeros_like(theta.scale)
+
+        return Proposal(lambda u: Theta(0 * u[:1], jnp.ones_like(u[0])), zero, zero)
+
+
+class Origin(NamedTuple):
+    """Where a half transition began."""
+
+    model: VectorisedModel
+    thetas: Theta  # of several chains for each lane, its own among them, on an axis before the lanes'
+    x: Array  # which the lane's own θ′ gave, at the chain's design
 
 
 class TransitionDensity(WithCovariates):
-    """Its training sample sums out in closed form, so its integral prior is an average of known densities:
+    """Its half transition has a known density k, so its integral prior is an average of densities:
 
-    π(θ) = E[k(θ | θ′, d)] over the other model's θ′ and the design d, where k = Σₓ πᴺ(θ | x, d) f′(x | θ′, d).
+    π(θ) = E[k] over the other model's θ′, the design d and the training sample x. Either k = πᴺ(θ | x, d) or, with
+    less variance, x is summed out: k = Σₓ πᴺ(θ | x, d) f′(x | θ′, d).
     """
 
+    forgets_quickly: ClassVar[bool] = False  # a few steps are burn-in enough
+
+    @property
     @abc.abstractmethod
-    def log_half_transition(self, theta: Theta, source: VectorisedModel, origins: Theta, design: PyTree) -> Array:
-        """log k, with k averaged over several θ′ for each lane: `origins` has one more axis before the lanes'."""
+    def likelihood_nanoseconds(self) -> float:
+        """A nominal cost of the data's likelihood at one θ."""
+
+    @abc.abstractmethod
+    def log_half_transition(self, theta: Theta, origin: Origin, design: PyTree) -> Array:
+        """log k. Where x is summed out, k is averaged over `origin.thetas`."""
 
     @abc.abstractmethod
     def proposal(self, data: Data, nodes: PyTree) -> Proposal:

@@ -17,8 +17,15 @@ class Model(abc.ABC):
       variance does not grow with the data's size, if both models have it;
     - `log_prior(theta)`, the log default prior, lets `ipjax.check_model` test `posterior`.
 
+    A model with `covariates` (docs/covariates.md) gets them, at the sample's rows, as one more argument of every method
+    but `start`, and simulates a value for each row. In place of `log_marginal` it may have
+    `log_posterior(theta, x, covariates)`, the normalised log-density of what `posterior` draws.
+
     Attributes:
-        size: the number of values in a training sample, the same for both models.
+        size: the number of values in a training sample. Without covariates, it is the same for both models.
+        covariates: an array, or a pytree of them, with a row for each observation.
+        draw_rows: a function from a key to the `size` rows of a training sample. By default they are
+            `ipjax.full_rank_rows(covariates, size)`.
 
     >>> class UnitVariance(ipjax.Model):
     ...     size = 1
@@ -35,7 +42,10 @@ class Model(abc.ABC):
 
     size: int
     log_marginal: Callable[[Array], Array] | None = None
-    log_prior: Callable[[PyTree], Array] | None = None
+    log_prior: Callable[..., Array] | None = None
+    log_posterior: Callable[..., Array] | None = None
+    covariates: PyTree = None
+    draw_rows: Callable[[Array], Array] | None = None
 
     @abc.abstractmethod
     def start(self) -> PyTree:

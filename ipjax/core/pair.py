@@ -40,10 +40,10 @@ class Pair(Module):
         """With these `covariates` or, for None, without any. See `WithCovariates`."""
         if not isinstance(self.null, WithCovariates):
             return self
-        first, second = covariates or (None, None)
-        return replace(
-            self, null=replace(self.null, covariates=first), alternative=replace(self.alternative, covariates=second)
-        )
+        models = [model.without_covariates() for model in self.having(WithCovariates)]
+        if covariates is not None:
+            models = [replace(model, covariates=own) for model, own in zip(models, covariates, strict=True)]
+        return replace(self, null=models[0], alternative=models[1])
 
     def sample_kind(self, centered: bool) -> SampleKind:
         normal = self.null.has_normal_law and self.alternative.has_normal_law

@@ -43,7 +43,13 @@ class Problem(Module):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(self)))
+        batch = self if self.pair.covariates is None else replace(self, pair=self.pair.given(None))
+        return np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(batch)))
+
+    @property
+    def why_no_set(self) -> str | None:
+        """For a problem that takes no constraint at all."""
+        return None
 
     @property
     def has_default_box(self) -> bool:

@@ -39,6 +39,7 @@ class Estimator(abc.ABC):
     tabulates: ClassVar[bool] = False  # it has `compress`
     sees_data: ClassVar[bool] = False  # it sums over the data along the chain, and has nothing left to evaluate
     reads_sample: ClassVar[bool] = False  # it evaluates the likelihood of the raw observations at every step
+    keeps_draws: ClassVar[bool] = False  # its chains' paths are the alternative's latest weighted posterior draws
     corrects_default: ClassVar[bool] = True  # False if it estimates the whole marginals
     twice_differentiable: ClassVar[bool] = True  # where the chain does not move with b
     threaded: ClassVar[bool] = True  # a span of steps is worth waking a thread for

@@ -12,7 +12,7 @@ from ipjax.estimators.averages import Bridge, Ergodic, Idle, RaoBlackwell
 from ipjax.estimators.base import Estimator
 from ipjax.estimators.ensemble import REPLICATES
 from ipjax.estimators.goal import Goal
-from ipjax.estimators.prior_density import PriorDensity
+from ipjax.estimators.prior_density import PriorDensity, QuickPriorDensity
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.transfer import DEEPEST, IntegratedTransfer, SampledTransfer
@@ -69,7 +69,7 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
         costly = any(model.costly_marginal for model in approximate_models(problem.pair))
         name = "two-sided" if tabulates else "rao-blackwell" if costly and served["rao-blackwell"] else averages[0]
     if name == "two-sided" and has_density:
-        return PriorDensity
+        return QuickPriorDensity if problem.pair.having(TransitionDensity)[0].forgets_quickly else PriorDensity
     return Relay if name == "bridge" and problem.pair.relayed else BY_NAME[name]
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.covariates import DESIGN_NOISE, TransitionDensity
+from ipjax.core.covariates import DESIGN_NOISE, Origin, TransitionDensity
 from ipjax.core.pair import Pair
 from ipjax.core.transition import Step
 from ipjax.core.values import Theta
@@ -14,18 +14,26 @@ from ipjax.estimators.averages import Bridge, BridgeWeights, Weighted
 from ipjax.estimators.base import LANES
 from ipjax.estimators.ensemble import BLOCK
 from ipjax.estimators.row import Kernel
+from ipjax.estimators.sums import Sums
 from ipjax.numerics.lanes import once
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, PyTree
 
 _PARTNERS = 4  # chains whose parameters are tried at each design, which costs far less than drawing another
-_TERM_NANOSECONDS = 6  # of one observation's likelihood
 
 
-def _sharing(lanes: int, nanoseconds: float, observations: int) -> int:
-    """How many lanes share one evaluation of the likelihood, so that it costs about as much as their transitions."""
-    wanted = 12 * _TERM_NANOSECONDS * observations / nanoseconds
-    return math.gcd(lanes, 1 << int(np.clip(np.log2(max(wanted, 1)), 0, 4)))
+def _sharing_and_cost(pair: Pair, lanes: int) -> tuple[int, float]:
+    """How many lanes share a draw from the proposal, and then the nominal nanoseconds of one lane's step.
+
+    The likelihood should cost about as much as the transitions. But beyond 16 lanes the draws' own noise dominates, so
+    more share one only where the data are very long.
+    """
+    null, alternative = pair.having(TransitionDensity)
+    chain = null.nanoseconds + alternative.nanoseconds
+    likelihoods = null.likelihood_nanoseconds + alternative.likelihood_nanoseconds
+    wanted = 6 * likelihoods / chain
+    sharing = math.gcd(lanes, 1 << int(math.log2(max(min(wanted, 16), wanted / 8, 1))))
+    return sharing, 0.75 * chain + likelihoods / sharing
 
 
 class DensityWeights(BridgeWeights):
@@ -33,11 +41,20 @@ class DensityWeights(BridgeWeights):
     def noise_size(self) -> int:
         return DESIGN_NOISE + self.row.pair.data_noise
 
+    def first_paths(self, like: Array) -> Weighted:
+        """The paths are the alternative's latest weighted draws, so that a posterior needs no other program."""
+        loc = jax.eval_shape(lambda: self.row.pair.alternative.start(like, like, self.row.constraint)).loc
+        zeros = jnp.zeros(2 * len(like) // _sharing_and_cost(self.row.pair, len(like))[0], like.dtype)
+        return Theta(jnp.tile(zeros, (len(loc), 1)), zeros), zeros
+
+    def terms(self, paths: Weighted, step: Step, u: Array) -> tuple[Sums, Weighted]:  # type: ignore[override]
+        (_, null), alternative = self.weighted(None, step, u)[0]
+        return Sums.of(null, alternative[1]), alternative
+
     def weighted(self, paths: None, step: Step, u: Array) -> tuple[tuple[Weighted, Weighted], None]:
         null, alternative = self.row.pair.having(TransitionDensity)
-        assert self.data.sample is not None
-        lanes, nanoseconds = u.shape[-1], null.nanoseconds + alternative.nanoseconds
-        sharing, partners = _sharing(lanes, nanoseconds, len(self.data.sample.values)), math.gcd(lanes, _PARTNERS)
+        lanes = u.shape[-1]
+        sharing, partners = _sharing_and_cost(self.row.pair, lanes)[0], math.gcd(lanes, _PARTNERS)
         count, (design_u, theta_u) = lanes // sharing, jnp.split(self.own_noise(u), [DESIGN_NOISE])
         # The lanes of a group try each other's origins, so each one's own draw is a draw from their mean density.
         turns = (np.arange(partners)[:, None] * (lanes // partners) + np.r_[:lanes, :count]) % lanes
@@ -47,24 +64,22 @@ class DensityWeights(BridgeWeights):
                 lambda first, second: jnp.concatenate([first, second[..., :count]], -1), proposed, chained
             )
 
-        def one(
-            model: TransitionDensity, nodes: PyTree, source: TransitionDensity, origin: Theta, design: PyTree, to: Theta
-        ) -> Weighted:
+        def one(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, to: Theta) -> Weighted:
             proposal = model.proposal(self.data, nodes)
             tilted, log_constant = proposal.draw_design(design_u, design)
             thetas = jax.tree.map(once, joined(proposal.draw(theta_u[: model.data_noise, :count]), to))
             designs, which = joined(tilted, design), np.r_[np.arange(lanes) % count, count : 2 * count]
-            log_prior = model.log_half_transition(
-                take(thetas, (..., which)), source, take(origin, (..., turns)), designs
-            )
+            origin = origin._replace(thetas=take(origin.thetas, (..., turns)), x=joined(origin.x, origin.x))
+            log_prior = model.log_half_transition(take(thetas, (..., which)), origin, designs)
             log_proposal = once(proposal.log_density(thetas))[which] + proposal.log_tilt(designs) + math.log(sharing)
             log_shares = once(jax.nn.log_sigmoid(log_prior - log_proposal)).reshape(sharing + 1, count)
             pooled = jnp.concatenate([jax.nn.logsumexp(log_shares[:-1], 0) + log_constant, log_shares[-1]])
             return thetas, proposal.log_likelihood(thetas) + pooled
 
+        back, forth = Origin(alternative, step.theta1, step.x_back), Origin(null, step.origin, step.x)
         return (
-            one(null, self.arrays.null_nodes, alternative, step.theta1, step.design_back, step.theta0),
-            one(alternative, self.arrays.alternative_nodes, null, step.origin, step.design, step.theta1),
+            one(null, self.arrays.null_nodes, back, step.design_back, step.theta0),
+            one(alternative, self.arrays.alternative_nodes, forth, step.design, step.theta1),
         ), None
 
 
@@ -77,18 +92,20 @@ class PriorDensity(Bridge):
     """
 
     name, variant, summing = "two-sided", "density", DensityWeights
-    reads_sample = True
-
-    def burn_in(self, depth: Array) -> Array:
-        """Half a transition passes on little more than one bit for each parameter, so the chain forgets at once."""
-        return BLOCK
+    reads_sample = keeps_draws = True
 
     def usual_transitions(self, pair: Pair, depth: Array) -> Array:
         return 5e4 * (pair.null.size + pair.alternative.size)
 
     def usual_lanes(self, kernel: Kernel) -> int:
-        return 32 if kernel.nanoseconds > 500 else LANES
+        return 32 if kernel.nanoseconds > 5000 else 64 if kernel.nanoseconds > 500 else LANES
 
     def step_seconds(self, kernel: Kernel, splits: bool, observations: int) -> float:
-        likelihoods = 4 * _TERM_NANOSECONDS * observations / _sharing(self.lanes, kernel.nanoseconds, observations)
-        return 1e-9 * (1.5 * kernel.nanoseconds + likelihoods) / 2 * self.replicates * min(self.lanes, LANES)
+        return 1e-9 * _sharing_and_cost(kernel.pair, self.lanes)[1] * self.replicates * min(self.lanes, LANES)
+
+
+class QuickPriorDensity(PriorDensity):
+    """For models that forget quickly."""
+
+    def burn_in(self, depth: Array) -> Array:
+        return BLOCK // 2

@@ -8,7 +8,7 @@ import numpy as np
 from ipjax import inference
 from ipjax.core.constraint import Constraint
 from ipjax.data import Summary, is_constant, spread_of
-from ipjax.everyday.regression import SolvedComparison
+from ipjax.everyday.regression import RowComparison
 from ipjax.everyday.result import Comparison
 from ipjax.everyday.samples import as_data
 from ipjax.models.exponential import ExponentialModel
@@ -60,7 +60,7 @@ def _constraint_for(result: Comparison, groups: list[np.ndarray]) -> Constraint 
         return None
 
 
-def _by_rows(result: SolvedComparison, keywords: dict[str, Any]) -> Accumulation:
+def _by_rows(result: RowComparison, keywords: dict[str, Any]) -> Accumulation:
     """Each count of rows has its own designs, and so its own problem."""
     counts = _counts(np.zeros(int(result.n), np.int8))
     log_bf10, se, reliable = np.full(len(counts), np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
@@ -80,7 +80,7 @@ def accumulate(result: Comparison, **keywords: Any) -> Accumulation:
     result.require_single("evidence by observation")
     if any(isinstance(group, Summary) for group in result.groups):
         raise ValueError("evidence by observation needs the observations in order, and a Summary does not hold them")
-    if isinstance(result, SolvedComparison):
+    if isinstance(result, RowComparison):
         return _by_rows(result, keywords)
     arrivals = _arrivals(result)
     counts, defined = _counts(arrivals), {}

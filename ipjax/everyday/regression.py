@@ -22,14 +22,18 @@ _MOST_BUILT_CELLS = 50  # of a grouping that both models hold; with more, nobody
 _MOST_HELD = 2**23  # numbers in the designs, 64 MB; larger ones pass through in blocks of rows
 
 
-class SolvedComparison(Comparison):
-    """Of a `LinearProblem`. Its one group is the response."""
-
-    problem: LinearProblem
+class RowComparison(Comparison):
+    """Of a table's rows, whose design is part of the problem. Its one group is the response."""
 
     @abc.abstractmethod
     def of_first(self, count: int) -> tuple[Problem, Array]:
         """The problem and the data that the first rows alone would give."""
+
+
+class SolvedComparison(RowComparison):
+    """Of a `LinearProblem`."""
+
+    problem: LinearProblem
 
     def null_prior_draws(self, count: int) -> dict[str, Array] | None:
         if [span.added for span in self.problem.designs.spans] != [0, 1]:

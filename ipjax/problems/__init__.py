@@ -1,5 +1,6 @@
 """The built-in problems."""
 
+from ipjax.problems.binomial import binomial_models
 from ipjax.problems.family_pairs import (
     family_pair,
     location_pair,
@@ -30,6 +31,7 @@ from ipjax.problems.variances import equal_variances, unequal_variance_means
 __all__ = [
     "BUILT_IN",
     "MOST_GROUPS",
+    "binomial_models",
     "cauchy_location",
     "equal_variances",
     "exponential_mean",

@@ -16,6 +16,7 @@ from ipjax.core.problem import Problem
 from ipjax.core.transition import noise_sizes, transition
 from ipjax.core.values import Observed, Theta
 from ipjax.models.own.base import OwnModel
+from ipjax.models.own.covariates import matched, with_covariates
 from ipjax.models.own.default_sets import confining_set
 from ipjax.models.own.functions import FunctionModel, as_own_model
 from ipjax.models.own.standard import StandardModel
@@ -107,11 +108,11 @@ def pair(
         on_logs: the models describe the logs of the data, and the constraint is on the log scale too.
         names: the two hypotheses in words.
     """
-    null, alternative = as_own_model(null), as_own_model(alternative)
+    null, alternative = (as_own_model(with_covariates(model)) for model in (null, alternative))
     least = max(null.size, alternative.size)
     if size is not None and not (isinstance(size, int) and size >= least):
         raise ValueError(f"a training sample of size {size!r} is too small for a proper posterior: it needs {least}")
-    models = [model.resized(size or least) for model in (null, alternative)]
+    models = matched(null, alternative, size) or [model.resized(size or least) for model in (null, alternative)]
     if len({getattr(model, "discrete", False) for model in models if not isinstance(model, FunctionModel)}) > 1:
         raise ValueError("a discrete model cannot be compared with a continuous one")
     if center is None and isinstance(null, StandardModel):

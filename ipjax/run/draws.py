@@ -16,12 +16,13 @@ from ipjax.estimators.two_sided import Integrating
 from ipjax.numerics import noise
 from ipjax.numerics.modules import replace
 from ipjax.numerics.tracing import Array, PyTree
-from ipjax.run import placement
+from ipjax.run import adaptive, budget, placement
 from ipjax.run.batch import Static
 
 _FIRST_COUNTER = np.uint32(2**30)  # apart from the noise of the chain and of the integration
 _POSTERIOR_POINTS = 2048  # in each replicate
 _POSTERIOR_STEPS = 32
+_ENOUGH_EFFECTIVE = 4000  # draws
 
 
 def _walk(
@@ -63,8 +64,8 @@ def paths(shape: tuple[Static, int, int, bool], packed: Array, covariates: PyTre
 
 
 def _along_chains(bridge: Bridge, row: Row, arrays: DataArrays, theta0: Theta, key: Array) -> tuple[Theta, Array]:
-    setting = Setting(Kernel(row.pair, row.constraint).in_frame(row.box), 0.0, row).given(arrays.covariates)
-    kernel, tally = setting.kernel, bridge.tally(setting, arrays)
+    kernel = Kernel(row.pair, row.constraint).in_frame(row.box)
+    tally = bridge.tally(Setting(kernel, 0.0, row), arrays)
     carried = jax.vmap(tally.first_paths)(theta0.scale)
     filling = 0 if carried is None else 2 * _POSTERIOR_STEPS  # a particle filter's first steps are not kept
     counters = np.arange(filling + max(filling, _POSTERIOR_STEPS))[:, None]
@@ -96,3 +97,19 @@ def _posterior(
 
 posterior = placement.Compiled(_posterior)
 brief_posterior = placement.Compiled(functools.partial(_posterior, points=128))  # for each row of a large batch
+
+
+def kept(group: adaptive.Group) -> tuple[Theta, Array]:
+    """As `posterior`, for an estimator that `keeps_draws`. Its settled chains go on, a step at a time."""
+    simulation, plan, stage = group.settled()
+    state, found, first = stage.state, [], int(plan.steps)
+    most = int(np.clip(budget.DEFAULT_SECONDS[0] / group.prices(1).each[0], _POSTERIOR_STEPS // 2, 512))
+    for step in range(first, first + most):
+        state = simulation.advance(state, step, step + 1)
+        found.append(jax.tree.map(np.asarray, state.value.paths))
+        if len(found) % _POSTERIOR_STEPS == 0:
+            logs = np.array([log_weights for _, log_weights in found], float)
+            weights = np.exp(logs - logs.max())
+            if not weights.sum() ** 2 < _ENOUGH_EFFECTIVE * (weights**2).sum():
+                break
+    return jax.tree.map(lambda *leaves: np.moveaxis(np.concatenate(leaves, -1), 0, -2), *found)

@@ -110,7 +110,7 @@ class Simulation:
         everyone = np.arange(self.static.estimator.replicates)
         return batch.start(self.static, self.packed, self.arrays, self.key, everyone, axes=self._axes(0, 0, 0, None))
 
-    def _advance(self, state: Dual, start: int, stop: int) -> Dual:
+    def advance(self, state: Dual, start: int, stop: int) -> Dual:
         estimator, axes = self.static.estimator, self._axes(0, 0, 0, None, 0, None)
         span = np.array([start, stop, self.burn_in, self.middle], np.int32)
         parts = placement.parts(estimator.replicates, threaded=estimator.threaded and axes is None)
@@ -143,7 +143,7 @@ class Simulation:
         span = max(int(longest) // BLOCK, 1) * BLOCK
         while done < steps:
             stop = min((done // span + 1) * span, steps)
-            state = self._advance(state, done, stop)
+            state = self.advance(state, done, stop)
             report((stop - done) / steps)
             done = stop
             if done < steps:

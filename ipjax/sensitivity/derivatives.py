@@ -121,7 +121,9 @@ def require_floor(constraint: Constraint) -> None:
 
 
 def require_box(problem: Problem, constraint: Constraint | None) -> None:
-    if not (as_problem(problem).has_default_box if constraint is None else as_constraint(constraint).bounded):
+    if why := as_problem(problem).why_no_set:
+        raise ValueError(f"there is nothing to vary: {why}")
+    if not (problem.has_default_box if constraint is None else as_constraint(constraint).bounded):
         raise ValueError("there is no box to vary, because the constraint is Unconstrained(): pass a Box")
 
 

@@ -47,7 +47,7 @@ class ModelFrame:
         if low < high and len(values) > 2 and np.all((values == low) | (values == high)):
             warn(
                 f"the response {self.response_name} is binary (only {low:g} and {high:g}), but this "
-                "model has normal errors; binomial regression suits it better",
+                "model has normal errors; ipjax.glm, a binomial regression, suits it better",
                 UserWarning,
             )
         return values
@@ -75,13 +75,13 @@ class ModelFrame:
         return Design(int((~rows.missing).sum()), design.blocks, values), ~rows.missing
 
 
-def _weights(given: Any, rows: Rows) -> np.ndarray:
-    column = columns.as_numbers(given, "weights")
+def _weights(given: Any, rows: Rows, role: str) -> np.ndarray:
+    column = columns.as_numbers(given, role)
     if len(column.values) != len(rows.missing):
-        raise ValueError(f"the weights must be a column's name, or {len(rows.missing)} numbers: one for each row")
+        raise ValueError(f"the {role} must be a column's name, or {len(rows.missing)} numbers: one for each row")
     for row in np.flatnonzero(column.values < 0):
         raise ValueError(
-            f"weights must not be negative, but {column.values[row]:g} is at position {row} (counting from 0)"
+            f"{role} must not be negative, but {column.values[row]:g} is at position {row} (counting from 0)"
         )
     return column.values
 
@@ -108,14 +108,14 @@ def _notes(formulas: Sequence[Formula], rows: Rows, values: dict[Factor, Coded])
 
 
 def model_frame(
-    formulas: Sequence[str | Formula], data: Any, weights: Any = None, *, labelled_response: bool = False
+    formulas: Sequence[str | Formula], data: Any, weights: Any = None, *, binomial: bool = False
 ) -> ModelFrame:
     """Evaluate formulas that have the same response.
 
     `data` is a pandas or polars frame, or a dict of columns. `weights` is a column's name, which a
     dot then leaves out, or a number for each row. Rows with a missing value or no weight go before
     any term is computed, so that levels and centring reflect the rows that are analysed. A
-    response that is a column must be numbers, unless `labelled_response`.
+    response that is a column must be numbers, unless it is `binomial`; the weights are then its trials.
     """
     keys = column_names(data)
     taken = [require_column(weights, keys)] if isinstance(weights, str) else []
@@ -124,11 +124,11 @@ def model_frame(
     predictors = list(dict.fromkeys(factor for formula in parsed for term in formula.terms for factor in term))
     weights = data[keys[weights]] if taken else weights
     plain = [column for factor in responses if (column := column_of(factor.tree)) is not None]
-    readers = {} if labelled_response else dict.fromkeys(plain, columns.as_numbers)
+    readers = {} if binomial else dict.fromkeys(plain, columns.as_numbers)
     rows = Rows.read(data, responses + predictors, readers, weights)
     rows.share_clock(responses + predictors)
 
-    weights = None if weights is None else _weights(weights, rows)
+    weights = None if weights is None else _weights(weights, rows, "trials" if binomial else "weights")
     if weights is not None:
         rows.missing |= np.isnan(weights)
     dropped = int(rows.missing.sum())
@@ -149,7 +149,8 @@ def model_frame(
     values = {factor: evaluator.coded(factor) for factor in predictors}
     notes = _notes(parsed, rows, values)
     if weightless := len(rows.missing) - count - dropped:
-        notes.append(("Note", f"{weightless} row{'s' * (weightless > 1)} of weight 0 left out"))
+        which = "with no trials" if binomial else "of weight 0"
+        notes.append(("Note", f"{weightless} row{'s' * (weightless > 1)} {which} left out"))
     return ModelFrame(
         formulas=parsed,
         response=response,

@@ -23,6 +23,11 @@ class OwnModel(VectorisedModel):
     def log_prior(self, values: Array) -> Array | None:
         """The default prior, for values of shape (parameters, lanes); None if the user did not give it."""
 
+    @property
+    def has_posterior_density(self) -> bool:
+        """Against which its sampler can be checked."""
+        return self.log_prior(jnp.ones((len(self.names), 1))) is not None
+
     @abc.abstractmethod
     def resized(self, size: int) -> Self:
         """The same model for training samples of another size."""

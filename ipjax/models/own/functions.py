@@ -25,7 +25,7 @@ from ipjax.numerics.truncated import Truncation
 _KEY_NOISE = 2
 
 
-def _keys(u: Array) -> Array:
+def lane_keys(u: Array) -> Array:
     """One key for each lane, from the bits that float32 and float64 noise share."""
     return jax.random.wrap_key_data(jnp.floor(u * 2**23).astype(jnp.uint32).T, impl="threefry2x32")
 
@@ -116,7 +116,7 @@ class FunctionModel(OwnModel):
             def one(key: Array, values: Array, within: Constraint) -> Array:
                 return jnp.asarray(self.simulate(key, self.layout.tree(values), within), values.dtype)
 
-            return once(jax.vmap(one, (0, 1, axis), 1)(_keys(u), values, within))
+            return once(jax.vmap(one, (0, 1, axis), 1)(lane_keys(u), values, within))
 
         sampler = Sampler(self.size, theta.loc, lambda values, center, b, u: draw(values, Box(b, center), u, 0))
         return constraint.by_rejection(sampler) or Truncation(lambda u: draw(theta.loc, constraint, u, None), None)
@@ -124,7 +124,7 @@ class FunctionModel(OwnModel):
     def posterior(self, u: Array, x: Array, design: Array) -> Theta:
         if not self.names:
             return self.theta(x[:0])
-        drawn = jax.vmap(lambda key, x: self.layout.flat(self.draw(key, x)), (0, 1), 1)(_keys(u), x)
+        drawn = jax.vmap(lambda key, x: self.layout.flat(self.draw(key, x)), (0, 1), 1)(lane_keys(u), x)
         return self.theta(once(drawn.astype(x.dtype)))
 
     def log_density(self, x: Array, theta: Theta, design: Array) -> Array:

@@ -1,0 +1,325 @@
+"""Binomial regression. A training sample is one trial at each of p rows on which the design has full rank.
+
+Each row's probability then has Jeffreys's posterior, Beta(y + 1/2, 3/2 - y), and the p of them determine the
+coefficients. These are held in an orthogonal basis of the design's columns.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy import linalg, special
+
+from ipjax import data as checked
+from ipjax.core.constraint import Constraint, Frame
+from ipjax.core.covariates import Origin, Proposal, TransitionDensity
+from ipjax.core.values import Data, Fit, Observed, Sample, Theta
+from ipjax.models.training_sets import Chosen, FullRankRows, Tilt, orthogonalised, total
+from ipjax.numerics import noise
+from ipjax.numerics.lanes import once
+from ipjax.numerics.mixtures import Mixture
+from ipjax.numerics.modules import field, replace
+from ipjax.numerics.tracing import Array, namespace, precisely
+from ipjax.numerics.truncated import Truncation
+
+
+class Link(NamedTuple):
+    """Functions of the linear predictor η, whose probability is t."""
+
+    probability: Callable[[Array], Array]
+    logs: Callable[[Array], tuple[Array, Array]]  # of t and of 1 - t
+    log_slope: Callable[[Array], Array]  # log dt/dη
+    inverse: Callable[[Array, Array], Array]  # η from w, which is 1 - t where the second argument holds, and else t
+    symmetric: bool
+
+
+def _logistic_logs(eta: Array) -> tuple[Array, Array]:
+    rest = jnp.log(1 + jnp.exp(-jnp.minimum(abs(eta), 40)))  # log1p and subnormal numbers are slow
+    return jnp.minimum(eta, 0) - rest, jnp.minimum(-eta, 0) - rest
+
+
+def _normal_logs(eta: Array) -> tuple[Array, Array]:
+    z = abs(eta)
+    tail, series = special.erfc(z * 0.5**0.5) / 2, 1 - (1 - (3 - 15 / z**2) / z**2) / z**2
+    small = jnp.where(z < 12, jnp.log(tail), jnp.log(series / z) - (z * z + math.log(2 * math.pi)) / 2)
+    return jnp.where(eta < 0, small, jnp.log1p(-tail)), jnp.where(eta < 0, jnp.log1p(-tail), small)
+
+
+def _hazard(eta: Array) -> Array:
+    return jnp.exp(jnp.minimum(eta, 40))
+
+
+LINKS = {
+    "logit": Link(
+        jax.nn.sigmoid,
+        _logistic_logs,
+        lambda eta: sum(_logistic_logs(eta)),
+        lambda w, upper: jnp.where(upper, -1, 1) * jnp.log(w / (1 - w)),
+        symmetric=True,
+    ),
+    "probit": Link(
+        lambda eta: special.erfc(-eta * 0.5**0.5) / 2,
+        _normal_logs,
+        lambda eta: -(eta * eta + math.log(2 * math.pi)) / 2,
+        lambda w, upper: jnp.where(upper, -1, 1) * special.ndtri(w),
+        symmetric=True,
+    ),
+    "cloglog": Link(
+        lambda eta: -jnp.expm1(-_hazard(eta)),
+        lambda eta: (jnp.where(eta < -30, eta, jnp.log(-jnp.expm1(-_hazard(eta)))), -_hazard(eta)),
+        lambda eta: jnp.minimum(eta, 40) - _hazard(eta),
+        lambda w, upper: jnp.log(-jnp.where(upper, jnp.log(w), jnp.log1p(-w))),
+        symmetric=False,
+    ),
+}
+
+_STEPS = 2.0 ** -np.arange(-1, 5)  # the multiples of a scoring step that are tried
+_TERM_NANOSECONDS = 6  # of one row's likelihood
+_LEAST_GAIN = 6  # in the variance, for which a second, tilted design is worth drawing
+
+
+class Counts(NamedTuple):
+    """Data whose trials are not those from which the priors' training samples are drawn."""
+
+    successes: Array
+    trials: Array
+
+    def check(self) -> None:
+        successes, trials = self
+        checked.refuse(~((trials >= 0) & (trials % 1 == 0)).all(-1), "the trials must be whole numbers, at least 0")
+        too_many = trials.sum(-1) > float(checked.MOST_OBSERVATIONS)
+        checked.refuse(too_many, f"there may be at most {checked.MOST_OBSERVATIONS:.0e} trials in all")
+        valid = (successes >= 0) & (successes <= trials) & (successes % 1 == 0)
+        checked.refuse(~valid.all(-1), "each count of successes must be a whole number from 0 to its trials")
+
+
+class Covariates(NamedTuple):
+    rows: FullRankRows
+    trials: Array
+
+
+class Mode(NamedTuple):
+    """Of the likelihood with Firth's penalty, which is finite for separated data too."""
+
+    place: Array
+    root: Array  # the lower Cholesky factor of the information there
+    inverse_root: Array
+    outward: Array  # the scoring step of the likelihood alone, which points along any separation
+    variances: Array  # of each row's η
+    leverages: Array
+
+
+def _theta(coefficients: Array) -> Theta:
+    return Theta(coefficients, jnp.ones_like(coefficients[0]))
+
+
+def _terms(logs: tuple[Array, Array], successes: Array, trials: Array) -> Array:
+    return successes * logs[0] + (trials - successes) * logs[1]
+
+
+class BinomialModel(TransitionDensity):
+    covariates: Covariates = field(kw_only=True)
+    names: tuple[str, ...] = field(static=True)
+    link: str = field(static=True)
+    simulated: int = field(static=True)  # the other model's training size
+    design_nanoseconds: float = field(static=True)
+    observations: int = field(static=True)
+
+    forgets_quickly = True  # half a transition passes on one bit for each coefficient, and flips it one time in four
+
+    @property
+    def sample_noise(self) -> int:
+        return self.simulated
+
+    @property
+    def posterior_noise(self) -> int:
+        return 3 * self.size
+
+    @property
+    def data_noise(self) -> int:
+        return self.size + 1
+
+    @property
+    def nanoseconds(self) -> float:
+        return self.design_nanoseconds + self.size**3 / 4 + 30 * self.size
+
+    @property
+    def likelihood_nanoseconds(self) -> float:
+        return _TERM_NANOSECONDS * self.observations
+
+    def without_covariates(self) -> Self:
+        return replace(self, covariates=None, names=())  # so that other columns of the same shape compile nothing
+
+    def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
+        return _theta(2 * jnp.stack([loc, log_scale])[np.arange(self.size) % 2])
+
+    def draw_design(self, u: Array) -> Chosen:
+        return self.covariates.rows.draw(u)
+
+    def _predictors(self, theta: Theta, design: Chosen) -> Array:
+        """On axes (rows of the design, any others of theta's, lanes)."""
+        chosen = jnp.expand_dims(self.covariates.rows.at(design.rows), range(2, theta.loc.ndim))
+        return total([column * coefficient for column, coefficient in zip(chosen, theta.loc, strict=True)])
+
+    def restrict(self, constraint: Constraint, theta: Theta, design: Chosen) -> Truncation:
+        chances = LINKS[self.link].probability(self._predictors(theta, design))
+        return Truncation(lambda u: once((u < chances).astype(u.dtype)), 0.0)
+
+    def posterior(self, u: Array, x: Array, design: Chosen) -> Theta:
+        u = u.reshape(3, self.size, -1)
+        small, large = (once(noise.half_chi_squared(part, degrees)) for part, degrees in ((u[:1], 1), (u[1:], 3)))
+        w = small / (small + large)  # Beta(1/2, 3/2): the probability of the outcome that was not seen
+        eta = LINKS[self.link].inverse(jnp.minimum(w, 1 - jnp.finfo(w.dtype).eps), x > 0)
+        square = self.covariates.rows.at(design.rows).swapaxes(0, 1)
+        rows, squares = orthogonalised(jnp.concatenate([square, once(eta)[:, None]], 1), self.size)
+        return _theta(
+            once(total([row[:-1] * (row[-1] / (square + 1e-30)) for row, square in zip(rows, squares, strict=True)]))
+        )
+
+    def log_half_transition(self, theta: Theta, origin: Origin, design: Chosen) -> Array:
+        """k = |det X| ∏ (2 / π) (a t + (1 - a)(1 - t)) (dt/dη) / √(t (1 - t)), with a the origin's probabilities."""
+        link, eta = LINKS[self.link], once(self._predictors(theta, design))
+        contrasts = 2 * link.probability(cast(BinomialModel, origin.model)._predictors(origin.thetas, design)) - 1
+        success, failure = link.logs(eta)
+        agreement = once(contrasts * once(2 * link.probability(eta) - 1)[:, None])
+        signs = (1, -1) if link.symmetric else (1,)  # such a link has a symmetric prior
+        products = once(total([math.prod(1 + sign * agreement) for sign in signs])) / len(signs)
+        jacobians = once(link.log_slope(eta) + (jnp.log(design.squares / np.pi**2) - success - failure) / 2)
+        return once(jnp.log(total(products) / len(products)) + total(jacobians))
+
+    def _log_terms(self, data: Data, coefficients: Array) -> Array:
+        """On axes (lanes, rows)."""
+        assert data.sample is not None
+        return _terms(LINKS[self.link].logs(coefficients.T @ self.covariates.rows.basis), *data.sample)
+
+    def log_likelihood(self, data: Data, theta: Theta) -> Array:
+        return self._log_terms(data, theta.loc).sum(-1)
+
+    def proposal(self, data: Data, nodes: tuple[Mixture, Tilt]) -> Proposal:
+        mixture, tilt = nodes
+
+        def log_likelihood(theta: Theta) -> Array:
+            return (self._log_terms(data, theta.loc) - once(self._log_terms(data, mixture.place[:, None]))).sum(-1)
+
+        def draw_design(u: Array, own: Chosen) -> tuple[Chosen, Array]:
+            def tilted() -> tuple[Chosen, Array]:
+                found = self.covariates.rows.tilted(tilt).draw(u)
+                return found, jnp.log(found.acceptance * own.tries).astype(u.dtype)
+
+            return jax.lax.cond(tilt.log_factors.any(), tilted, lambda: (own, jnp.zeros((), u.dtype)))
+
+        return Proposal(
+            lambda u: _theta(mixture.draw(u)),
+            lambda theta: mixture.log_density(theta.loc),
+            log_likelihood,
+            lambda design: total(tilt.log_factors[design.rows]),
+            draw_design,
+        )
+
+    def observe(self, raw: Any) -> Observed:
+        successes, trials = raw if isinstance(raw, Counts) else (raw, self.covariates.trials)
+        successes, xp = checked.as_values(successes), namespace(raw, self)
+        if (count := successes.shape[-1]) != self.observations:
+            raise ValueError(
+                f"the designs have {self.observations} rows, but the response has {count} along its last axis"
+            )
+        Counts(successes, trials).check()
+        n = trials.sum(-1)
+        share = successes.sum(-1) / n
+        spread = checked.Spread(n, share, xp.sqrt(share * (1 - share)), 0 * share, 0 * share + 1)
+        data = Data(n[..., None], np.zeros(1), Sample(successes, trials))
+        return Observed(Frame(np.zeros(np.shape(share))[()], np.float64(1)), data, spread)
+
+    def check(self, observed: Observed) -> Observed:
+        return self.covariates.rows.asking_for_precision(observed)
+
+    def fit(self, data: Data, tolerance: float) -> Fit:
+        return precisely(functools.partial(_fits, self.link), self.covariates, data.sample)
+
+    def parameters(self, theta: Theta) -> dict[str, Array]:
+        coefficients = namespace(self, theta).tensordot(self.covariates.rows.to_coefficients, theta.loc, 1)
+        return dict(zip(self.names, coefficients, strict=True))
+
+    def coordinates(self, theta: Theta) -> tuple[Array, Array]:
+        """A nearly singular set gives huge coefficients, so these are squashed."""
+        return jnp.arctan(theta.loc[0]), jnp.arctan(theta.loc[-1] ** 2)
+
+
+class EvenOdds(BinomialModel):
+    """A design with no columns, so η = 0. It holds one coefficient that is always 0, and learns from no sample."""
+
+    def start(self, loc: Array, log_scale: Array, constraint: Constraint) -> Theta:
+        return _theta(jnp.zeros_like(loc)[None])
+
+    def posterior(self, u: Array, x: Array, design: Chosen) -> Theta:
+        return _theta(jnp.zeros_like(x))
+
+    def log_half_transition(self, theta: Theta, origin: Origin, design: Chosen) -> Array:
+        return jnp.zeros_like(theta.scale)
+
+    def proposal(self, data: Data, nodes: Any) -> Proposal:
+        return Proposal.at_point()
+
+    def fit(self, data: Data, tolerance: float) -> Fit:
+        assert data.sample is not None
+        at_zero = _terms(precisely(LINKS[self.link].logs, np.float64(0)), *data.sample).sum(-1)
+        return Fit(at_zero, 0 * at_zero, 0 * at_zero + 1)
+
+    def parameters(self, theta: Theta) -> dict[str, Array]:
+        return {}
+
+
+def _mode(link: Link, basis: Array, successes: Array, trials: Array) -> Mode:
+    """Fisher scoring, with half a success and half a failure added to each row in proportion to its leverage."""
+
+    def climb(state: tuple[Array, Array, Mode, Array]) -> tuple[Array, Array, Mode, Array]:
+        count, _, _, place = state
+        eta = place @ basis
+        (success, failure), slope = link.logs(eta), link.log_slope(eta)
+        up, down = jnp.exp(slope - success), jnp.exp(slope - failure)
+        weights = trials * up * down
+        root = jnp.linalg.cholesky((basis * weights) @ basis.T)
+        inverse = linalg.solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
+        variances = ((inverse @ basis) ** 2).sum(0)
+        leverages = weights * variances
+        scores = jnp.stack([successes * up - (trials - successes) * down, leverages * (up - down) / 2], 1)
+        outward, inward = (inverse @ (basis @ scores)).T @ inverse
+        tried = place + jnp.asarray(_STEPS, place.dtype)[:, None] * (outward + inward)
+        heights = _terms(link.logs(tried @ basis), successes + leverages / 2, trials + leverages).sum(1)
+        distance = ((root.T @ (outward + inward)) ** 2).sum()
+        return (
+            count + 1,
+            distance,
+            Mode(place, root, inverse, outward, variances, leverages),
+            tried[jnp.argmax(heights)],
+        )
+
+    zero, by_row = jnp.zeros_like(basis[:, 0]), jnp.zeros_like(basis[0])
+    start = 0, zero[0] + 1, Mode(zero, jnp.diag(zero), jnp.diag(zero), zero, by_row, by_row), zero
+    return jax.lax.while_loop(lambda state: (state[0] < 100) & (state[1] > 1e-4), climb, start)[2]
+
+
+def _fit(link: Link, covariates: Covariates, sample: Sample) -> Fit:
+    """The proposal's constants were tuned on ordinary and separated data. They affect only the variance."""
+    (rows, weights), mode = covariates, _mode(link, covariates.rows.basis, *sample)
+    eta = mode.place @ rows.basis
+    log_factors = link.log_slope(eta) + (jnp.log(mode.variances + 1e-30) - sum(link.logs(eta))) / 2
+    # Sets of rows with high leverage give most of the prior near the mode.
+    tilt = rows.tilt(weights, jnp.exp(jnp.maximum(log_factors - log_factors.max(), -30)))
+    factors = jnp.exp(tilt.log_factors)
+    gain = jnp.average(factors, weights=weights * factors) ** rows.size
+    tilt = tilt._replace(log_factors=tilt.log_factors * (gain > _LEAST_GAIN))
+    # The variance of a typical row's η is small where the posterior is nearly normal.
+    rate = jnp.clip(mode.leverages @ mode.variances / rows.size / 2, 0.02, 0.7)
+    mixture = Mixture(mode.place + mode.outward, mode.root, mode.inverse_root, 3 * mode.outward, rate)
+    height = _terms(link.logs(mixture.place @ rows.basis), *sample).sum()
+    return Fit(height, 0 * rate, 0 * rate + 1, (mixture, tilt))  # type: ignore[arg-type]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _fits(link: str, covariates: Covariates, samples: Sample) -> Fit:
+    return jax.lax.map(lambda sample: _fit(LINKS[link], covariates, sample), samples)
