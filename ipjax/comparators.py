@@ -13,11 +13,17 @@ from numpy.typing import NDArray
 
 from ipjax.data import Summary, as_summary, as_values
 
+__all__ = ["ComparatorEstimate", "empirical_expected_posterior_variance", "intrinsic_normal_mean", "moreno_exponential"]
+
 Floats = NDArray[np.float64]
 
 
 class ComparatorEstimate(NamedTuple):
-    """A log Bayes factor and its Monte Carlo standard error, which is 0 when nothing was sampled."""
+    """A log Bayes factor and its Monte Carlo standard error, which is 0 when nothing was sampled.
+
+    >>> float(ipjax.comparators.empirical_expected_posterior_variance([0.9, 1.7, -0.4, 2.2, 1.1, 0.3]).se)
+    0.0
+    """
 
     log_bf10: Floats
     se: Floats
@@ -28,6 +34,9 @@ def intrinsic_normal_mean(data: Any, mu0: float = 0.0) -> Floats:
 
     This is the last column of Table 2 in Cano and Salmerón (2013). `data` holds at least two values that are
     not all equal, or is a `Summary` with an sd.
+
+    >>> print(f"{np.exp(ipjax.comparators.intrinsic_normal_mean(ipjax.Summary(15, 20.9, 37.7))):.1f}")
+    1.6
     """
     if not np.all(np.isfinite(mu0)):
         raise ValueError(f"mu0 must be finite, got {mu0}")
@@ -64,6 +73,9 @@ def moreno_exponential(data: Any, theta0: float = 1.0) -> Floats:
     The prior density of t = mean / theta0 is 2 / (1 + t)² on either side of 1, which gives the right-hand
     values of Table 1 in Cano and Salmerón (2013). `data` holds one or more non-negative values with a positive
     mean, or is a `Summary`, which needs no sd.
+
+    >>> print(f"{ipjax.comparators.moreno_exponential(ipjax.Summary(10, 2.0), theta0=1.0):.1f}")
+    5.1
     """
     _require_positive("theta0", theta0)
     if not isinstance(data, Summary) and np.any(as_values(data) < 0):
@@ -117,6 +129,10 @@ def empirical_expected_posterior_variance(
 
     A triple of three equal values takes its limit as the spread goes to 0. Under the alternative that is a proper
     posterior. Under the null it is a point mass at sd 0, which adds nothing to the marginal likelihood.
+
+    >>> found = ipjax.comparators.empirical_expected_posterior_variance([0.9, 1.7, -0.4, 2.2, 1.1, 0.3], 0.5)
+    >>> print(f"{found.log_bf10:.1f}")
+    3.1
     """
     _require_positive("sigma0", sigma0)
     if max_triples < 2:

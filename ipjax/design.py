@@ -24,7 +24,17 @@ _SIMULATION_SE = 0.01  # far below the spread of log BF10 between data sets
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class DesignAnalysis:
-    """Print it, or pass it to `ipjax.plots.design`. Arrays begin with an axis of sample sizes."""
+    """What `ipjax.design_analysis` returns. Print it, or pass it to `ipjax.plots.design`.
+
+    Attributes:
+        n: the sample sizes, which are the first axis of every array.
+        log_bf10, reliable: of each simulated data set.
+        decisive, misleading: the chances of reaching the threshold, for the true hypothesis and for the false one.
+
+    >>> analysis = ipjax.design_analysis(ipjax.problems.normal_mean(0.0), effect=0.5, n=[20, 40])
+    >>> analysis.log_bf10.shape, analysis.to_frame()["n"].tolist()
+    ((2, 2000), [20, 40])
+    """
 
     n: np.ndarray
     log_bf10: np.ndarray  # (sizes, simulations)
@@ -108,11 +118,21 @@ def design_analysis(
     threshold: float = 10.0,
     **keywords: Any,
 ) -> DesignAnalysis:
-    """Simulate data sets of each size `n` (of each group) under a true effect, and find their Bayes factors.
+    """Simulate data sets under a true effect, and find their Bayes factors.
 
-    `effect` is the location's distance from the null value, in units of the scale, which is 1 unless the problem
-    fixes it; for groups, a list of their means; and for a test of a scale or an exponential mean, the true value
-    over the boundary. The other keywords are those of `bayes_factor`, with a default `target_se` of 0.01.
+    Args:
+        problem, constraint: as in `bayes_factor`, with no batch.
+        effect: the location's distance from the null value, in units of the scale, which is 1 unless the problem
+            fixes it. For groups, a list of their means. For a test of a scale or an exponential mean, the true value
+            over the boundary.
+        n: a sample size, or several; for groups, that of each.
+        simulations: how many data sets of each size.
+        threshold: the Bayes factor that counts as decisive.
+        keywords: those of `bayes_factor`, with a default `target_se` of 0.01.
+
+    >>> analysis = ipjax.design_analysis(ipjax.problems.normal_mean(0.0), effect=0.5, n=[20, 50])
+    >>> analysis.decisive.round(1).tolist()
+    [0.2, 0.6]
     """
     effect, simulations = as_finite(effect, "effect"), whole_number(simulations, "simulations", 2, MOST_SIMULATIONS)
     sizes = [whole_number(size, "n", 1, 10**9) for size in np.ravel(n).tolist()]

@@ -14,11 +14,27 @@ LARGEST_WEIGHT = 0.02
 
 
 class UnreliableWarning(UserWarning):
-    """An estimate failed a diagnostic."""
+    """An estimate failed a diagnostic.
+
+    To stop at the first one:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=ipjax.UnreliableWarning):
+    ...     ipjax.ttest({"left": [0.9, 1.7, 2.2], "constant": [1, 1, 1]})  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    ipjax.quality.UnreliableWarning: 1 of 2 Bayes factors are unreliable; for 'constant': ...
+    """
 
 
 class OutsideBoxWarning(UserWarning):
-    """A chosen box leaves out observations."""
+    """A chosen box leaves out observations.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=ipjax.OutsideBoxWarning):
+    ...     ipjax.ttest([0.9, 1.7, 2.2], constraint=ipjax.Box(2.0))
+    Traceback (most recent call last):
+    ipjax.quality.OutsideBoxWarning: the box leaves out observations; b = 2.2 would hold them
+    """
 
 
 def has_settled(rhat: Array, drift: Array) -> Array:

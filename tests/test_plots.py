@@ -86,10 +86,19 @@ def test_the_posterior_curve_is_a_density_with_the_reported_mean():
     assert np.trapezoid(x * density, x) == pytest.approx(result.effects()["mean"].mean, abs=0.01)
 
 
-@pytest.mark.parametrize("groups", [[X - 0.3], [TEETH.len[TEETH.supp == supp] for supp in ("OJ", "VC")]])
-def test_the_heights_at_the_null_value_give_the_bayes_factor(groups):
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda: ipjax.ttest(X - 0.3),
+        lambda: ipjax.ttest(X - 0.5, alternative="greater"),
+        lambda: ipjax.ttest("len", by="supp", data=TEETH),
+        lambda: ipjax.lm("len ~ 1", "len ~ supp", TEETH),
+        lambda: ipjax.correlation(TEETH.len, TEETH.supp == "OJ"),
+    ],
+)
+def test_the_heights_at_the_null_value_give_the_bayes_factor(test):
     """To within what the eye can tell."""
-    result = ipjax.ttest(*groups)
+    result = test()
     ax = drawn(plots.prior_posterior, result)
     prior, posterior = (np.interp(0, *line(ax, label)) for label in ("integral", "posterior"))
     assert prior / posterior == pytest.approx(result.bf10, rel=0.1)

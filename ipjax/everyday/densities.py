@@ -48,6 +48,19 @@ class Densities(NamedTuple):
     ratio_is_factor: bool = False  # the prior's height at the null value, over the posterior's, is BF10
 
 
+def _local_quadratic(values: np.ndarray, width: float) -> np.ndarray:
+    """Regression with a Gaussian kernel of `width` places. Unlike a moving average, it keeps peaks and sloping ends."""
+    reach = min(int(5 * width), len(values))
+    offsets = np.arange(-reach, reach + 1) / width
+
+    def moment(of: np.ndarray, power: int) -> np.ndarray:
+        return np.correlate(np.pad(of, reach), offsets**power * np.exp(-(offsets**2) / 2))
+
+    design = np.stack([moment(np.ones(len(values)), power) for power in range(5)], -1)
+    sums = np.stack([moment(values, power) for power in range(3)], -1)
+    return np.linalg.solve(design[:, np.add.outer(range(3), range(3))], sums[..., None])[:, 0, 0]
+
+
 class _Weighted(NamedTuple):
     values: np.ndarray
     weights: np.ndarray
@@ -63,22 +76,19 @@ class _Weighted(NamedTuple):
         return _Weighted(self.values[kept], self.weights[kept])
 
     def curve(self, low: float, high: float) -> Curve:
-        """A kernel estimate, of the fourth order. It stops where the draws do, so a one-sided law keeps its edge."""
-        from scipy.ndimage import gaussian_filter1d
-
+        """A smoothed histogram. It stops where the draws do, so a one-sided law keeps its edge."""
         first, last = self.values.min(initial=np.inf), self.values.max(initial=-np.inf)
         if not max(low, first) < min(high, last) or not self.weights.any():
             return Curve(np.empty(0), np.empty(0))
-        width = np.ptp(self.where(self.weights > 1e-4 * self.weights.max()).quantiles(0.25)) * self.effective**-0.18
+        width = (
+            np.ptp(self.where(self.weights > 1e-4 * self.weights.max()).quantiles(0.25)) * 1.2 * self.effective**-0.18
+        )
         x = np.linspace(max(low, first), min(high, last), _POINTS)
         span = max(low - 6 * width, first), min(high + 6 * width, last)
         bins = int(np.clip(6 * np.ptp(span) / max(width, 1e-3 * np.ptp(span)), 8, 2000))
-        mass, step = (
-            np.histogram((self.values - span[0]) / np.ptp(span), bins, (0, 1), weights=self.weights)[0],
-            np.ptp(span) / bins,
-        )
-        once = gaussian_filter1d(mass / step, max(width / step, 0.5))
-        density = np.maximum(2 * once - gaussian_filter1d(once, max(width / step, 0.5)), 0)
+        mass, _ = np.histogram((self.values - span[0]) / np.ptp(span), bins, (0, 1), weights=self.weights)
+        step = np.ptp(span) / bins
+        density = np.maximum(_local_quadratic(mass / step, max(width / step, 1)), 0)
         return Curve(x, np.interp(x - span[0], step * (np.arange(bins) + 0.5), density))
 
     @property

@@ -63,33 +63,39 @@ def _round_factors(low: float, high: float) -> np.ndarray:
     first, last = low / math.log(10), high / math.log(10)
     if last - first > 4:
         return np.asarray(MaxNLocator(6, integer=True).tick_values(first, last)) * math.log(10)
-    if last - first > 1.2:
-        return (np.arange(math.floor(first), last + 1)[:, None] * math.log(10) + np.log([1, 3])).ravel()
-    decade = math.floor(first)
-    mantissas = np.asarray(MaxNLocator(5).tick_values(10 ** (first - decade), 10 ** (last - decade)))
-    return decade * math.log(10) + np.log(mantissas[mantissas > 0])
+    decades = np.arange(math.floor(max(first, -last, 0)), max(last, -first))[:, None] * math.log(10)
+    logs = (decades + np.log([1, 3] if last - first > 1.5 else [1, 2, 3, 5])).ravel()
+    return np.union1d(logs, -logs)
 
 
 def _factor_label(log_bf10: float) -> str:
+    """Evidence for H0 reads as 1/3 or 1/10, as its grades do."""
+    if -9 < log_bf10 < 0:
+        return f"1/{_factor_label(-log_bf10)}"
     mantissa, e, exponent = format_from_log(log_bf10).partition("e")
-    return f"{float(mantissa):g}{e}{exponent}"
+    return f"{float(mantissa):.2g}{e}{exponent}" if e else mantissa
 
 
 def _name_grades(ax: "Axes", low: float, high: float) -> None:
-    edges = np.log([1, *_THRESHOLDS, 1e300])
+    """In a strip of their own, to the right of the curve."""
+    ax.set_xlim(ax.get_xlim())
+    ax.set_xlim(right=(ax.transScale + ax.transLimits).inverted().transform((1.15, 0))[0])
+    edges = np.append(np.log([1, *_THRESHOLDS]), np.inf)
     for sign, side in (1, "H1"), (-1, "H0"):
         for bottom, top in np.clip(np.sort(sign * np.c_[edges[:-1], edges[1:]]), low, high):
-            if top - bottom > (high - low) / 16:
+            if top - bottom > (high - low) / 14:
                 middle, place = (bottom + top) / 2, ax.get_yaxis_transform()
-                words = f"{strength(middle)} for {side}"
+                words = f"{strength(middle)}\nfor {side}"
                 ax.text(0.99, middle, words, transform=place, ha="right", va="center", color="0.5", size="x-small")
 
 
 def evidence_scale(ax: "Axes", threshold: float = 3.0) -> None:
     """Call it last. It shows at least a factor of `threshold` squared, so that noise cannot look like structure."""
     (low, high), least = ax.get_ylim(), 2.2 * math.log(threshold)
-    if high - low < least:  # as near to even odds as the curve allows, to bring in the thresholds
-        low = float(np.clip(-least / 2, high + least / 20 - least, low - least / 20))
+    if high - low < least:  # as near to even odds as the curve allows, if that brings in a threshold
+        middle = (low + high) / 2
+        wanted = 0 if abs(middle) < math.log(max(threshold, *_THRESHOLDS)) + least else middle
+        low = float(np.clip(wanted - least / 2, high + least / 20 - least, low - least / 20))
         high = low + least
     ax.axhline(0, **GUIDE)
     if high - low < 40:  # beyond that they would overlap

@@ -19,7 +19,8 @@ def _mark_null(ax: "Axes", found: Densities) -> None:
     if (value := found.null_value) is None:
         return
     beyond = "" if found.window[0] <= value <= found.window[1] else " (off the scale)"
-    ax.axvline(value, label=f"null value {value:.15g}{beyond}", **GUIDE)
+    caution = "" if beyond or found.ratio_is_factor or not found.prior else " (the heights there do not give BF10)"
+    ax.axvline(value, label=f"null value {value:.15g}{beyond}{caution}", **GUIDE)
     (posterior,) = found.posteriors.values()
     if found.prior and found.ratio_is_factor and not beyond and posterior.at(value) > 0.003 * posterior.density.max():
         heights = [found.prior.at(value), posterior.at(value)]
@@ -63,6 +64,6 @@ def prior_posterior(result: Comparison, ax: "Axes | None" = None, *, parameter: 
     ax.set(xlim=found.window, ylim=(0, 1.4 * ax.get_ylim()[1]), ylabel="density" + " under H1" * (both is None))
     ax.set_xlabel("group mean (95% intervals shaded)" if several else next(iter(found.posteriors)), **AS_TYPED)
     evidence = f"BF10 = {format_from_log(result.log_bf10)}" + ("" if result.reliable else " (unreliable)")
-    set_title(ax, hypotheses(result.wording)[1], evidence)
+    set_title(ax, *hypotheses(result.wording)[found.ratio_is_factor :], evidence)
     add_legend(ax)
     return ax

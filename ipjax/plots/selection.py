@@ -57,7 +57,10 @@ def inclusion(found: Selection, ax: "Axes | None" = None) -> "Axes":
 
     Terms beyond the dotted line at 1/2 form the median-probability model.
 
-    >>> import pandas as pd
+    Args:
+        found: from `ipjax.select`.
+        ax: the matplotlib axes to draw on.
+
     >>> ax = ipjax.plots.inclusion(ipjax.select("y ~ .", pd.read_csv("data/cement.csv")))
     """
     ax, shown = _prepared(found, ax, "Inclusion probabilities")
@@ -73,7 +76,11 @@ def inclusion(found: Selection, ax: "Axes | None" = None) -> "Axes":
 def best_models(found: Selection, ax: "Axes | None" = None, *, count: int = 12) -> "Axes":
     """The terms of the `count` most probable models, with each model's posterior probability.
 
-    >>> import pandas as pd
+    Args:
+        found: from `ipjax.select`.
+        ax: the matplotlib axes to draw on.
+        count: at most 30.
+
     >>> ax = ipjax.plots.best_models(ipjax.select("y ~ .", pd.read_csv("data/cement.csv")), count=5)
     """
     from matplotlib.colors import ListedColormap

@@ -36,6 +36,13 @@ def normal_mean(mu0: Any = 0.0, alternative: str = "two-sided") -> Problem:
 
     Beyond the paper, `alternative` may be "greater" or "less", or "directional" for mean ≤ mu0 against mean > mu0.
     Each is a pair of models with its own integral priors.
+
+    Args:
+        mu0: the null value. An array is a batch of problems.
+        alternative: "two-sided", or one of those.
+
+    >>> ipjax.problems.normal_mean(2.0, "greater").describe().alternative
+    'the mean is above 2'
     """
     _check_alternative(alternative, "directional")
     mu0, words = as_finite(mu0, "the null mean"), ["", "not "]
@@ -52,7 +59,14 @@ def normal_mean(mu0: Any = 0.0, alternative: str = "two-sided") -> Problem:
 
 @built_in
 def two_sample_means(alternative: str = "two-sided") -> Problem:
-    """ANOVA with two groups, in which "greater" or "less" restricts the first mean against the second."""
+    """ANOVA with two groups, in which "greater" or "less" restricts the first mean against the second.
+
+    Args:
+        alternative: "two-sided", "greater" or "less".
+
+    >>> ipjax.problems.two_sample_means("less").describe().alternative
+    'the first mean is below the second'
+    """
     _check_alternative(alternative)
     problem = one_way_anova(2)
     if alternative == "two-sided":
@@ -66,7 +80,14 @@ def two_sample_means(alternative: str = "two-sided") -> Problem:
 
 @built_in
 def normal_variance(sigma0: Any = 1.0) -> Problem:
-    """Is the standard deviation of normal data at most `sigma0`, or above it? (2013, section 4.2)"""
+    """Is the standard deviation of normal data at most `sigma0`, or above it? (2013, section 4.2)
+
+    Args:
+        sigma0: the boundary. An array is a batch of problems.
+
+    >>> ipjax.problems.normal_variance(2.0).describe().null
+    'the standard deviation is at most 2'
+    """
     sigma0 = as_finite(sigma0, "sigma0", positive=True)
     pair = Pair(
         NormalModel(size=3, groups=1, scale=GammaScale(2, "below", sigma0)),
@@ -79,7 +100,14 @@ def normal_variance(sigma0: Any = 1.0) -> Problem:
 
 @built_in
 def one_way_anova(groups: int) -> Problem:
-    """Do `groups` normal populations with a common variance have equal means? (2013, section 4.4)"""
+    """Do `groups` normal populations with a common variance have equal means? (2013, section 4.4)
+
+    Args:
+        groups: from 2 to 40. The data are a list with a sample or a `Summary` for each.
+
+    >>> ipjax.problems.one_way_anova(3).describe().null
+    'the group means are equal'
+    """
     try:
         groups = operator.index(groups)
     except TypeError:
@@ -93,7 +121,14 @@ def one_way_anova(groups: int) -> Problem:
 
 @built_in
 def cauchy_location(theta0: Any = 0.0) -> Problem:
-    """Is the location of Cauchy data `theta0`? The scale is unknown (2013, section 4.3)."""
+    """Is the location of Cauchy data `theta0`? The scale is unknown (2013, section 4.3).
+
+    Args:
+        theta0: the null value. An array is a batch of problems.
+
+    >>> ipjax.problems.cauchy_location(33.0).describe().null
+    'the location is 33'
+    """
     theta0, cauchy = as_finite(theta0, "theta0"), families.Cauchy()
     pair = Pair(CauchyScaleModel(2, theta0, None, cauchy), LocationScaleModel(2, None, None, cauchy))
     assumptions = "independent Cauchy observations with unknown scale"
@@ -103,7 +138,14 @@ def cauchy_location(theta0: Any = 0.0) -> Problem:
 
 @built_in
 def exponential_mean(theta0: Any = 1.0) -> Problem:
-    """Is the mean of exponential data below `theta0`, or above it? (2013, section 2)"""
+    """Is the mean of exponential data below `theta0`, or above it? (2013, section 2)
+
+    Args:
+        theta0: the boundary. An array is a batch of problems.
+
+    >>> ipjax.problems.exponential_mean(50.0).describe().alternative
+    'the mean is above 50'
+    """
     theta0, zero = as_finite(theta0, "theta0", positive=True), np.float64(0)
     pair = Pair(
         ExponentialModel(1, GammaScale(1, "below", theta0), zero),

@@ -33,7 +33,11 @@ class _Floored(Problem):
 
 @built_in
 def equal_variances() -> Problem:
-    """Do two normal groups, each with its own mean, have the same variance?"""
+    """Do two normal groups, each with its own mean, have the same variance?
+
+    >>> ipjax.problems.equal_variances().describe().alternative
+    'the variances differ'
+    """
     assumptions = "independent normal observations, with a mean for each group"
     wording = Wording("the variances are equal", "the variances differ", assumptions)
     return Problem(Pair(CommonVariance(4), FreeGroups(4), relayed=True), wording, needs="box")
@@ -45,6 +49,9 @@ def unequal_variance_means() -> Problem:
 
     A box alone does not confine this chain. The default `SpreadBox` keeps each group's two training values at least
     a tenth of the smaller standard deviation apart.
+
+    >>> ipjax.problems.unequal_variance_means().describe().null
+    'the group means are equal'
     """
     assumptions = "independent normal observations with unequal variances, one for each group"
     wording = Wording("the group means are equal", "the group means differ", assumptions)

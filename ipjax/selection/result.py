@@ -42,7 +42,12 @@ def _complaints(found: ModelPosterior) -> list[str]:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Selection:
-    """The posterior over the subsets of a formula's terms. Print it for a summary; logs are natural."""
+    """The posterior over the subsets of a formula's terms. Print it for a summary; logs are natural.
+
+    >>> found = ipjax.select("y ~ .", pd.read_csv("data/cement.csv"))
+    >>> found.models, found.top(1).terms[0]
+    (16, ('x1', 'x2'))
+    """
 
     regression: Regression
     search: Search

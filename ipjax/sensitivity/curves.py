@@ -26,13 +26,26 @@ _STARTS = 12, 3
 
 
 class Extremes(NamedTuple):
-    """Fresh estimates at the boxes where the Bayes factor was found smallest and largest."""
+    """Fresh estimates at the boxes where the Bayes factor was found smallest and largest.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> smallest, largest = ipjax.sensitivity.extremes(problem, data)
+    >>> bool(smallest.bf10 < largest.bf10)
+    True
+    """
 
     smallest: Result
     largest: Result
 
 
 class Crossing(NamedTuple):
+    """A b at which BF10 passes `bf10`; `rising` says in which direction.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> ipjax.sensitivity.crossings(problem, data, threshold=1.25, b_range=(120, 600))[0].rising
+    True
+    """
+
     b: float
     se: float  # of b; large where the curve is flat, and then the crossing may be noise
     bf10: float
@@ -40,7 +53,12 @@ class Crossing(NamedTuple):
 
 
 class Plateau(NamedTuple):
-    """From `b` to the end of the range, log BF10 stays within the tolerance of its last value."""
+    """From `b` to the end of the range, log BF10 stays within the tolerance of its last value.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> ipjax.sensitivity.plateau(problem, data).reached
+    True
+    """
 
     b: float
     se: float  # of b
@@ -119,7 +137,18 @@ def crossings(
     constraint: Constraint | None = None,
     **keywords: Any,
 ) -> list[Crossing]:
-    """Every b in the range at which BF10 crosses a threshold, or any of several."""
+    """Every b in the range at which BF10 crosses a threshold, or any of several.
+
+    Args:
+        problem, data, keywords: as in `bayes_factor`, with one data set.
+        b_range: (low, high). By default, from about where the set just holds the data to 20 times its b.
+        threshold: a Bayes factor, or a list of them.
+        constraint: supplies what is not varied: the shape, the centre and any floor.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> ipjax.sensitivity.crossings(problem, data, threshold=[1 / 3, 3])
+    []
+    """
     as_finite(threshold, "threshold", positive=True)
     return crossings_of(_sweep(problem, data, b_range, constraint, keywords), threshold)
 
@@ -143,7 +172,18 @@ def plateau(
     constraint: Constraint | None = None,
     **keywords: Any,
 ) -> Plateau:
-    """The b beyond which log BF10 stops changing, to within `tolerance`."""
+    """The b beyond which log BF10 stops changing, to within `tolerance`.
+
+    Args:
+        problem, data, keywords: as in `bayes_factor`, with one data set.
+        b_range: (low, high). By default, from about where the set just holds the data to 20 times its b.
+        tolerance: in natural log BF10.
+        constraint: supplies what is not varied: the shape, the centre and any floor.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> print(f"{ipjax.sensitivity.plateau(problem, data).limit.bf10:.1f}")
+    1.3
+    """
     tolerance = float(as_finite(tolerance, "tolerance", positive=True))
     if tolerance < 0.01 and not keywords.keys() & {"target_se", "chains"}:
         keywords["target_se"] = tolerance / 5
@@ -184,6 +224,16 @@ def extremes(
 
     The curve is not monotone, so optax climbs a spline through one sweep from many starts. The search favours
     boxes where the noise helps it, so the two that it finds are estimated afresh with a new key.
+
+    Args:
+        problem, data, keywords: as in `bayes_factor`, with one data set.
+        b_range: (low, high). By default, from about where the set just holds the data to 20 times its b.
+        center_range: (low, high). By default the centre stays fixed.
+        constraint: supplies what is not varied: the shape, the centre and any floor.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> print(f"{ipjax.sensitivity.extremes(problem, data).largest.bf10:.1f}")
+    1.3
     """
     box, bounds = box_and_range(problem, data, b_range, constraint)
     centers = np.full(2, box.center) if center_range is None else _pair(center_range, "center_range", positive=False)

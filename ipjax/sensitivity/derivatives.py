@@ -47,7 +47,13 @@ class _Sloped(Result):
 
 
 class Derivative(_Sloped):
-    """A Bayes factor with its derivative in the half-width."""
+    """A Bayes factor with its derivative in the half-width.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> found = ipjax.sensitivity.derivative(problem, data)
+    >>> bool(found.dlog_bf10_db == found.dlog_bf10_dlog_b / found.constraint.b)
+    True
+    """
 
     names = "dlog_bf10_dlog_b", "dlog_bf10_db"
     label = "d log BF10 / d log b"
@@ -74,7 +80,13 @@ class Derivative(_Sloped):
 
 
 class CenterDerivative(_Sloped):
-    """A Bayes factor with its derivative in the set's centre."""
+    """A Bayes factor with its derivative in the set's centre.
+
+    >>> problem, data = ipjax.problems.normal_mean_known_variance(0.0, 1.0), ipjax.Summary(15, 0.6)
+    >>> found = ipjax.sensitivity.center_derivative(problem, data, ipjax.Box(2.0))
+    >>> bool(found.derivative_se < 0.01)
+    True
+    """
 
     names = ("dlog_bf10_dcenter",)
     label = "d log BF10 / d center"
@@ -93,7 +105,13 @@ class CenterDerivative(_Sloped):
 
 
 class FloorDerivative(_Sloped):
-    """A Bayes factor with its derivative in a `SpreadBox`'s floor."""
+    """A Bayes factor with its derivative in a `SpreadBox`'s floor.
+
+    >>> problem, data = ipjax.problems.normal_vs_laplace_scale(), [0.9, 1.7, -0.4, 2.2, 1.1, 0.3]
+    >>> found = ipjax.sensitivity.floor_derivative(problem, data, ipjax.SpreadBox(4.0, floor=0.5))
+    >>> bool(found.dlog_bf10_dfloor == found.dlog_bf10_dlog_floor / 0.5)
+    True
+    """
 
     names = "dlog_bf10_dlog_floor", "dlog_bf10_dfloor"
     label = "d log BF10 / d log floor"
@@ -141,18 +159,43 @@ def _sloped(kind: type[_S], direction: Direction, problem: Problem, data: Any, s
 
 
 def derivative(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> Derivative:
-    """The Bayes factor and its derivative in b, for every row. The arguments are `bayes_factor`'s.
+    """The Bayes factor and its derivative in b, for every row.
 
     It runs until `derivative_se` is at most 5 times the target as well. The centre and any floor stay fixed.
+
+    Args:
+        problem, data, constraint, keywords: as in `bayes_factor`.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> print(f"{ipjax.sensitivity.derivative(problem, data, ipjax.Box(100.0)).dlog_bf10_dlog_b:.1f}")
+    -0.1
     """
     return _sloped(Derivative, "b", problem, data, constraint, keywords)
 
 
 def center_derivative(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> CenterDerivative:
-    """As `derivative`, with respect to the set's centre. The target applies to the change over a distance of b."""
+    """As `derivative`, with respect to the set's centre. The target applies to the change over a distance of b.
+
+    Args:
+        problem, data, constraint, keywords: as in `bayes_factor`.
+
+    >>> problem, data = ipjax.problems.normal_mean_known_variance(0.0, 1.0), ipjax.Summary(15, 0.6)
+    >>> found = ipjax.sensitivity.center_derivative(problem, data, ipjax.Box(2.0))
+    >>> print(f"{found.dlog_bf10_dcenter:.2f}")
+    0.03
+    """
     return _sloped(CenterDerivative, "center", problem, data, constraint, keywords)
 
 
 def floor_derivative(problem: Problem, data: Any, constraint: Sets = None, **keywords: Any) -> FloorDerivative:
-    """As `derivative`, with respect to the log of a `SpreadBox`'s floor. b and the centre stay fixed."""
+    """As `derivative`, with respect to the log of a `SpreadBox`'s floor. b and the centre stay fixed.
+
+    Args:
+        problem, data, constraint, keywords: as in `bayes_factor`.
+
+    >>> problem, data = ipjax.problems.normal_vs_laplace_scale(), [0.9, 1.7, -0.4, 2.2, 1.1, 0.3]
+    >>> found = ipjax.sensitivity.floor_derivative(problem, data, ipjax.SpreadBox(4.0, floor=0.5))
+    >>> print(f"{found.dlog_bf10_dlog_floor:.2f}")
+    -0.07
+    """
     return _sloped(FloorDerivative, "floor", problem, data, constraint, keywords)

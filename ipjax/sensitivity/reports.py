@@ -20,7 +20,16 @@ _TOLERANCE = 0.01
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
-    """Print it, or pass it to `ipjax.plots.sensitivity`."""
+    """Print it, or pass it to `ipjax.plots.sensitivity`.
+
+    Attributes:
+        sweep, at_default: the Bayes factors and derivatives over the range, and at the default or chosen b.
+        depends_on_b, crossings, plateau: what the printout says.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> ipjax.sensitivity.report(problem, data, points=50).sweep.shape
+    (50,)
+    """
 
     sweep: Derivative
     at_default: Derivative  # at the default box, or the chosen one
@@ -88,7 +97,19 @@ def report(
     constraint: Constraint | None = None,
     **keywords: Any,
 ) -> Report:
-    """Sweep b with derivatives, and say whether the conclusion changes. A Bayes factor of `threshold` is evidence."""
+    """Sweep b with derivatives, and say whether the conclusion changes.
+
+    Args:
+        problem, data, keywords: as in `bayes_factor`, with one data set.
+        b_range: (low, high). By default, from about where the set just holds the data to 20 times its b.
+        threshold: the Bayes factor that counts as evidence.
+        points: how many values of b.
+        constraint: supplies what is not varied: the shape, the centre and any floor.
+
+    >>> problem, data = ipjax.problems.normal_mean(0.0), ipjax.Summary(15, 20.9, 37.7)
+    >>> ipjax.sensitivity.report(problem, data).depends_on_b
+    False
+    """
     threshold = as_threshold(threshold)
     box, bounds = curves.box_and_range(problem, data, b_range, constraint)
     b = np.append(np.geomspace(bounds[0], bounds[1], whole_number(points, "points", 2, MOST_POINTS)), box.b)
