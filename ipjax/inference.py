@@ -103,31 +103,29 @@ class Task(NamedTuple):
             return standardise(inputs, self.estimator, tolerance)
 
     def refined(self, job: Job, shortfalls: Array) -> tuple[Estimator, Estimator | None]:
-        """See `choice.with_solved_table`. Fixed work means plain chains, and stored priors hold chains too."""
+        """With a table that suits these rows. Fixed work means plain chains, and stored priors hold chains too."""
         if self.goal.steps is not None or self.request.store is not None:
             return self.estimator, None
-        n = self.observed.spread.n
-        if (
-            is_traced(shortfalls)
-            and self.request.constraint is None
-            and job.arrays.null_nodes is None
-            and not is_traced(n)
-        ):
-            # A default box is as wide as the data, which lie within √n root mean squares of the null value.
-            shortfalls = np.log(n) / 2 if np.max(n) < 1e6 else shortfalls
-        return choice.with_solved_table(self.estimator, job.kernels, shortfalls)
+        n, bound = self.observed.spread.n, math.inf
+        if self.request.constraint is None and job.arrays.null_nodes is None and not is_traced(n):
+            bound = np.log(np.max(n)) / 2  # a default box is as wide as the data: at most √n root mean squares
+        estimator, allowed = self.estimator, self.goal.se * (budget.SLACK if self.goal.insist else 1)
+        while estimator.refinement < 4 and not is_traced(job) and np.any(job.errors_of(estimator) > allowed):
+            estimator = dataclasses.replace(estimator, refinement=2 * estimator.refinement)
+        return choice.with_solved_table(estimator, job.kernels, shortfalls, bound)
 
     @contextlib.contextmanager
     def running(self, job: Job) -> Iterator[tuple[adaptive.Run, Rows]]:
         """For an untraced call: the precision that it needs, its progress bar and its checkpoint."""
         request, goal, rows = self.request, self.goal, job.packed()
-        room = goal.se**2 - self.grid_error**2
+        estimator, _ = self.refined(job, rows.shortfalls)
+        room = goal.se**2 - self.grid_error**2 - estimator.error**2 * (estimator.error > budget.SLACK * goal.se)
         goal = goal._replace(se=max(room**0.5, goal.se / 2)) if 0 < room < goal.se**2 else goal
         x64 = x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), showing_progress(request.options.progress) as progress:
             allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
             run = adaptive.Run(
-                self.refined(job, rows.shortfalls)[0],
+                estimator,
                 goal,
                 request.direction,
                 not self.why_not_recurrent,
@@ -141,11 +139,12 @@ class Task(NamedTuple):
                 store = Checkpoints(request.options.checkpoint, run, rows.keys, subject, redescribed)
             yield dataclasses.replace(run, store=store), rows
 
-    def completed(self, job: Job, outcome: Outcome) -> Outcome:
+    def completed(self, job: Job, estimator: Estimator, outcome: Outcome) -> Outcome:
         """Add the large term to the simulated correction, and the errors that no replicate shows."""
-        approximation = math.hypot(self.estimator.error, self.grid_error)
+        approximation = math.hypot(estimator.error, self.grid_error)
         value, deviations, error = outcome.log_ratio.widened(approximation)
-        log_bf10 = Estimate(job.log_default_bf + value, deviations, namespace(error, job.error).hypot(error, job.error))
+        error = (error**2 + job.error**2 + job.errors_of(estimator) ** 2) ** 0.5
+        log_bf10 = Estimate(job.log_default_bf + value, deviations, error)
         return outcome._replace(
             log_ratio=log_bf10, slope=outcome.slope and outcome.slope.widened(SLOPE_FACTOR * approximation)
         )
@@ -211,7 +210,7 @@ def _solved(task: Task) -> Outcome:
     assert isinstance(problem, SolvedProblem)
     if direction not in (None, "b"):
         raise ValueError(f"this problem has no derivative in the {direction}")
-    with task.faults.collecting():
+    with task.faults.collecting(), showing_progress(task.request.options.progress):
         found = problem.solve(task.observed, task.inputs.constraint, task.goal.se, slope=direction is not None)
     found = jax.tree.map(lambda leaf: namespace(leaf).broadcast_to(leaf, shape)[()], found)
     return Outcome.exact(shape, found.log_bf10, found.error, found.slope, found.slope_error)
@@ -233,7 +232,7 @@ def _untraced(task: Task) -> Outcome:
             return _in_shape(Outcome.exact(job.error.shape, job.log_default_bf, job.error, slope, slope), shape)
         job = job if valid is None else job.take(valid)
         with task.running(job) as (run, rows):
-            outcome = task.completed(job, adaptive.estimate(run, rows))
+            outcome = task.completed(job, run.estimator, adaptive.estimate(run, rows))
         return _in_shape(outcome if valid is None else outcome.placed_at(valid, math.prod(shape)), shape)
 
     if task.request.constraint is not None:
@@ -256,7 +255,7 @@ def _traced(task: Task) -> Outcome:
             outcome = Outcome.exact(job.error.shape, job.log_default_bf, job.error)
         else:
             call = traced.Call(*task.refined(job, job.shortfalls()), task.goal, request.direction)
-            outcome = task.completed(job, traced.estimate(call, job, request.stored))
+            outcome = task.completed(job, call.estimator, traced.estimate(call, job, request.stored))
             # A trace cannot switch to float64 as an untraced call does, so it says where float32 falls short.
             coarse = limits.beyond_float32(job, task.estimator, patience=30) & (not x64_enabled())
             unresolved = jnp.maximum(outcome.diagnostics.unresolved, 2.0 * coarse)

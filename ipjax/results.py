@@ -310,6 +310,8 @@ class Result(Module):
         method, figures = self.estimator, []
         if effort.solved:
             method += f", with the prior solved from {effort.transitions:,.0f} transitions"
+        elif not effort.transitions and method == "two-sided":
+            method += ", with the prior solved by quadrature"
         elif effort.chains:
             method += f", {effort.chains:,.0f} chains of {effort.steps:,.0f} steps"
             figures.append(f"nested R-hat {checks.rhat:.3f}")

@@ -12,6 +12,7 @@ from tests.support import assert_agree, assert_within
 
 pytestmark = pytest.mark.filterwarnings("ignore::ipjax.OutsideBoxWarning")
 MEAN, CAUCHY = problems.normal_mean(0.0), problems.cauchy_location(0.0)
+VARIANCE = problems.normal_variance(1.0)
 HEAVY = np.random.default_rng(0).standard_cauchy(25)
 
 
@@ -43,6 +44,27 @@ def test_the_cauchy_location(shift):
     solved = ipjax.bayes_factor(CAUCHY, HEAVY + shift, target_se=0.004)
     assert solved.effort.solved
     assert_agree(solved, by_chains(CAUCHY, HEAVY + shift, solved.constraint, 0.004))
+
+
+@pytest.mark.parametrize(
+    ("data", "box"),
+    [(Summary(30, 0.0, 10.0), Box(50.0)), (Summary(1000, 0.0, 1.02), Box(5.0)), (Summary(8, 1.0, 0.3), Box(1.5, 0.0))],
+    ids=["far above", "many values", "below and off centre"],
+)
+def test_the_variance(data, box):
+    solved = ipjax.bayes_factor(VARIANCE, data, box)
+    assert solved.effort.chains == 0 and solved.reliable and solved.se < 0.0025
+    assert_agree(solved, ipjax.bayes_factor(VARIANCE, data, box, chains=1024, steps=6000))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::ipjax.UnreliableWarning")
+@pytest.mark.parametrize("room", [0.0, 1.0, 3.0])
+def test_data_at_the_edge_of_a_box_do_not_feel_how_far_its_other_edge_is(room):
+    near, far = (ipjax.bayes_factor(VARIANCE, Summary(30, 0.0, 1.0), Box(b, b - room)) for b in (10.0, 100.0))
+    assert_agree(near, far)
+    too_far = ipjax.bayes_factor(VARIANCE, Summary(30, 0.0, 1.0), Box(1000.0, 1000.0 - room))
+    assert_within(too_far.log_bf10, near.log_bf10, too_far.se)
 
 
 def test_a_box_too_wide_for_the_nodes_goes_to_the_chains_and_the_curve_does_not_jump():

@@ -6,6 +6,7 @@
 | `DataPosterior`, in both | the bridge |
 | `TabulatedPrior`, in the null | the two-sided estimator |
 | `NormalSamples`, in both | its closed form over the training sample |
+| `SolvedPair`, in the null | integration against solved priors, with no chain |
 | `GroupMeans`, in the alternative | interpolation of a batch along fewer axes |
 """
 
@@ -87,6 +88,15 @@ class PriorShape(NamedTuple):
         return self.lower_rate if self.bounded else self.degrees
 
 
+class SolvedPrior(NamedTuple):
+    """The joint law of the null's log scale and the mean of the training sample that it was drawn from."""
+
+    density: Array  # (log scales, some means): a density in the first, and masses in the second
+    spreading: Array  # (those means, `means`): shares each mass out among many more
+    means: Array
+    accurate: Array
+
+
 class TabulatedPrior(Equivariant):
     """A model with a free scale and at most one free location, whose integral prior can be held in a table."""
 
@@ -108,6 +118,14 @@ class TabulatedPrior(Equivariant):
 
         `u` has shape (2, points). The moves that matter are from `typical` down to `depth` below it.
         """
+        raise NotImplementedError
+
+    def solves_prior(self, alternative: VectorisedModel, constraint: Constraint) -> bool:
+        """Whether `solved_prior` serves. The models and the set may be batches."""
+        return False
+
+    def solved_prior(self, nodes: Array, refinement: int) -> SolvedPrior:
+        """By quadrature, at the log scales in `nodes`, for a null with a free location."""
         raise NotImplementedError
 
     @abc.abstractmethod
@@ -140,6 +158,27 @@ class TabulatedPrior(Equivariant):
     def log_stretch(self, theta: Theta) -> Array:
         """log d(scale coordinate) / d(log scale)."""
         return jnp.zeros_like(theta.scale)
+
+
+class SolvedPair(DataPosterior):
+    """A null that knows both integral priors of its problem in a box."""
+
+    @property
+    @abc.abstractmethod
+    def prior_noise(self) -> int: ...
+
+    @abc.abstractmethod
+    def log_integral_prior(self, theta: Theta, u: Array, refinement: int) -> Array:
+        """The log of an unbiased estimate of π(θ) / πᴺ(θ), for either model's θ in the frame of the box."""
+
+    @abc.abstractmethod
+    def locations_and_scales(self, statistics: Array) -> tuple[Array, Array]:
+        """The data's, along the last axis."""
+
+    @property
+    @abc.abstractmethod
+    def least_scale(self) -> float:
+        """That the solution covers, in half-widths."""
 
 
 class GroupMeans(VectorisedModel):

@@ -54,6 +54,10 @@ class Estimator(abc.ABC):
         """Of its own approximations, in log BF10. No replicate shows it."""
         return 0.0
 
+    def row_errors(self, rows: Row, pair: Pair, relative_scale: Array) -> Array:
+        """Likewise, where that depends on the row. The pair and the data's scale are in the frame of the box."""
+        return 0.0
+
     def models(self, problem: Problem) -> Pair:
         """Those whose default marginals are the large term of the Bayes factor."""
         return problem.pair

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipjax.core.approximate import approximate_models
-from ipjax.core.capabilities import DataPosterior, DefaultMarginal
+from ipjax.core.capabilities import DataPosterior, DefaultMarginal, SolvedPair
 from ipjax.core.constraint import Constraint
 from ipjax.core.covariates import TransitionDensity
 from ipjax.core.pair import Pair
@@ -13,6 +13,7 @@ from ipjax.estimators.base import Estimator
 from ipjax.estimators.ensemble import REPLICATES
 from ipjax.estimators.goal import Goal
 from ipjax.estimators.prior_density import PriorDensity, QuickPriorDensity
+from ipjax.estimators.quadrature import QuadratureTable, SolvedPriors
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
 from ipjax.estimators.transfer import DEEPEST, IntegratedTransfer, SampledTransfer
@@ -65,6 +66,8 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
             return Exact
         if problem.reciprocal and recurrent and constraint.has_mass:
             return ClosedForm
+        if isinstance(problem.pair.null, SolvedPair) and constraint.interval is not None:
+            return SolvedPriors
     if name == "auto":
         costly = any(model.costly_marginal for model in approximate_models(problem.pair))
         name = "two-sided" if tabulates else "rao-blackwell" if costly and served["rao-blackwell"] else averages[0]
@@ -91,24 +94,27 @@ def choose(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> E
     return sized(_kind(problem, constraint, name, goal), Kernel(problem.pair, constraint), goal)
 
 
-def with_solved_table(estimator: Estimator, kernels: Kernel, shortfall: Array) -> tuple[Estimator, Estimator | None]:
-    """The same estimator with its table solved for, where the null has one parameter and the data are not too deep.
+def with_solved_table(
+    estimator: Estimator, kernels: Kernel, shortfall: Array, bound: float = np.inf
+) -> tuple[Estimator, Estimator | None]:
+    """The same estimator with its table solved for, where the null allows that and the data are not too deep.
 
-    Where a trace hides how deep they are, the second value is the estimator for data beyond `DEEPEST`.
+    Where a trace hides how deep they are, and no `bound` on the shortfall settles it, the second value is the
+    estimator for data beyond `DEEPEST`.
     """
-    prior_shape = kernels.pair.prior_shape
-    if (
-        not isinstance(estimator, TwoSided)
-        or prior_shape is None
-        or prior_shape.degrees != 2
-        or prior_shape.located
-        or prior_shape.bounded
-    ):
+    if not isinstance(estimator, TwoSided):
         return estimator, None
-    if not is_traced(shortfall) and np.nanmax(shortfall) > DEEPEST:
+
+    def solved(kind: type[Estimator], lanes: int) -> Estimator:
+        return kind(estimator.replicates, lanes, estimator.refinement, estimator.vectorised)
+
+    null, alternative = kernels.pair.tabulated_null, kernels.pair.alternative
+    if null.solves_prior(alternative, kernels.constraint):
+        return solved(QuadratureTable, 1), None
+    one_parameter = null.prior_shape.degrees == 2 and not (null.prior_shape.located or null.prior_shape.bounded)
+    if not one_parameter or (not is_traced(shortfall) and np.nanmax(shortfall) > DEEPEST):
         return estimator, None
-    kind, lanes = SampledTransfer, min(estimator.lanes, 512)  # a larger lattice is slow to find
-    if kernels.pair.tabulated_null.integrates_transfer(kernels.pair.alternative, kernels.constraint):
-        kind, lanes = IntegratedTransfer, estimator.lanes // 32  # type: ignore[assignment]
-    solved = kind(estimator.replicates, lanes, estimator.refinement, estimator.vectorised)
-    return solved, estimator if is_traced(shortfall) else None
+    deep = estimator if is_traced(shortfall) and bound > DEEPEST else None
+    if null.integrates_transfer(alternative, kernels.constraint):
+        return solved(IntegratedTransfer, estimator.lanes // 32), deep
+    return solved(SampledTransfer, min(estimator.lanes, 512)), deep  # a larger lattice is slow to find

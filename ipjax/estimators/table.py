@@ -61,6 +61,18 @@ def location_position(mean: Array, knots: int) -> Array:
     return ((xp.sqrt(1 + mean) - xp.sqrt(1 - mean)) * 0.5**0.5 + 1) * ((knots - 1) / 2)
 
 
+def edge_error(room: Array, scale: Array, refinement: int) -> Array:
+    """In log BF10, for data `room` inside the box's edge. Both lengths are in half-widths.
+
+    The prior changes over the larger of them, and the knots there are about its square root apart. The constants
+    bound the differences from tables with more knots, in boxes 5 to 10,000 times the data's scale.
+    """
+    xp = namespace(room, scale)
+    reach = xp.maximum(room, scale)
+    knots_in_reach = xp.sqrt(reach) * (refinement + 1) / 2
+    return xp.clip(2e-4 * (knots_in_reach**-3 - 2), 0, 0.3 * scale / reach)  # at most the edge's whole effect
+
+
 def _projection(knots: int) -> np.ndarray:
     """Maps the moments of the location splines to the coefficients of the nearest density."""
     angle = (np.arange(4000) + 0.5) * np.pi / 4000

@@ -22,7 +22,7 @@ from ipjax.estimators.base import DEFAULT_SE, LANES, Estimator
 from ipjax.estimators.ensemble import BLOCK
 from ipjax.estimators.row import DataArrays, IntegrationNoise, Kernel, Row, Setting
 from ipjax.estimators.sums import Sums
-from ipjax.estimators.table import Grid, Table
+from ipjax.estimators.table import Grid, Table, edge_error
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import replace
@@ -86,12 +86,15 @@ class ClosedForm(Integrating):
     def noise_size(self, pair: Pair) -> int:
         return pair.data_noise
 
-    @staticmethod
+    def log_prior(self, model: DataPosterior, theta: Theta, row: Row, u: Array) -> Array:
+        """Over the default prior. `u` is the noise beyond the posterior's."""
+        return model.restrict(row.constraint, theta, None).log_mass
+
     def _draws(
-        model: DataPosterior, nodes: Nodes | None, row: Row, arrays: DataArrays, u: Array
+        self, model: DataPosterior, nodes: Nodes | None, row: Row, arrays: DataArrays, u: Array
     ) -> tuple[Theta, Array]:
         theta, log_weight = model.data_posterior(u[: model.data_noise], row.data(arrays), nodes, row.constraint)
-        return theta, log_weight + model.restrict(row.constraint, theta, None).log_mass
+        return theta, log_weight + self.log_prior(model, theta, row, u[row.pair.data_noise :])
 
     def null_log_weights(self, row: Row, arrays: DataArrays, table: None, u: Array) -> Array:
         null, _ = row.pair.having(DataPosterior)
@@ -131,6 +134,13 @@ class TwoSided(Integrating):
     def error(self) -> float:
         """Of the table's bins and nodes, as measured against finer ones."""
         return 1e-4 / self.refinement**4
+
+    def row_errors(self, rows: Row, pair: Pair, relative_scale: Array) -> Array:
+        null, xp = pair.tabulated_null, namespace(pair, relative_scale)
+        if not null.prior_shape.located:
+            return 0.0
+        scale = xp.minimum(relative_scale, xp.exp(null.typical_log_scale()))
+        return edge_error(1 - abs(rows.box.origin) / rows.box.unit, scale, self.refinement)
 
     def grid(self, setting: Setting) -> Grid:
         null = setting.kernel.pair.tabulated_null

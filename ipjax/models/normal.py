@@ -9,18 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.capabilities import GroupMeans, NormalSamples, PriorShape, TabulatedPrior, closed_form_fit
+from ipjax.core.capabilities import GroupMeans, NormalSamples, PriorShape, SolvedPrior, TabulatedPrior, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.core.vectorised import VectorisedModel
 from ipjax.families import Normal
-from ipjax.models import normal_transfer
+from ipjax.models import normal_transfer, variance_prior
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import larger, once, row_sum
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.special import LOG_SQRT_2PI
-from ipjax.numerics.tracing import Array, namespace
+from ipjax.numerics.tracing import Array, is_traced, namespace
 from ipjax.numerics.truncated import Truncation, normal_draw_about
 
 
@@ -156,6 +156,15 @@ class NormalModel(TabulatedPrior, NormalSamples, GroupMeans):
 
     def transfer_density(self, constraint: Constraint, nodes: Array, typical: Array, depth: Array, u: Array) -> Array:
         return normal_transfer.density(self.mean, constraint, nodes, typical, depth, u)
+
+    def solves_prior(self, alternative: VectorisedModel, constraint: Constraint) -> bool:
+        boundary = self.scale.boundary
+        if self.scale.side != "below" or constraint.interval is None:
+            return False
+        return is_traced(boundary) or bool(np.all(boundary >= variance_prior.LEAST_BOUNDARY))
+
+    def solved_prior(self, nodes: Array, refinement: int) -> SolvedPrior:
+        return variance_prior.solve(self.scale, self.typical_log_scale(), nodes, refinement)
 
     @property
     def prior_shape(self) -> PriorShape:

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 
 from ipjax import data as checked
-from ipjax.core.capabilities import Equivariant, closed_form_fit
+from ipjax.core.capabilities import Equivariant, SolvedPair, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law, Sampler
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
+from ipjax.models import equal_variance_priors
 from ipjax.models.gamma_scale import DataScale, GammaScale
 from ipjax.models.normal import NormalModel
 from ipjax.numerics import noise
@@ -140,7 +141,7 @@ class FreeGroups(Equivariant):
         return Theta(once(loc), scales[0], None, scales[1] if len(scales) > 1 else None), row_sum(log_weights)
 
 
-class CommonVariance(FreeGroups):
+class CommonVariance(FreeGroups, SolvedPair):
     @property
     def posterior_noise(self) -> int:
         return 3
@@ -167,3 +168,18 @@ class CommonVariance(FreeGroups):
         """In the data's frame, the sum of squares within groups is n."""
         n = data.counts.sum().reshape(1, 1)
         return DataScale(SCALE, (n - 2) / 2, -jnp.log1p(-2 / n))
+
+    @property
+    def prior_noise(self) -> int:
+        return 2
+
+    def log_integral_prior(self, theta: Theta, u: Array, refinement: int) -> Array:
+        scales = theta.scale[None] if theta.second_scale is None else scales_of(theta)
+        return equal_variance_priors.log_density(theta.loc, scales, u, refinement)
+
+    def locations_and_scales(self, statistics: Array) -> tuple[Array, Array]:
+        return statistics[..., :2], statistics[..., 2:]
+
+    @property
+    def least_scale(self) -> float:
+        return math.exp(equal_variance_priors.LOWEST + 1)

@@ -26,7 +26,8 @@ _PATIENCE = 4  # times those, for a row that would otherwise be unreliable
 _CAP_SECONDS, _CAP_SECONDS_A_ROW = 30.0, 0.25  # on all the rounds of a default call after the first
 
 _MARGIN = 0.85  # aim this far below the target's variance, so that one more round usually suffices
-_NEAR = 0.99  # of the target, which leaves room for the errors of approximations
+_NEAR = 0.99  # of the target
+SLACK = (1 - _NEAR**2) ** 0.5  # which leaves this share of it to the errors of approximations
 _LONGEST_LEAP = 30  # a rough estimate of the error should not commit more work than this factor
 _LONG_SECONDS = 1.0  # beyond this, the way to the target is gone in parts
 

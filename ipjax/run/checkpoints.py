@@ -20,6 +20,7 @@ from ipjax.run.batch import Dual
 from ipjax.run.simulation import Simulation, Stage, Store, digest
 
 _KIND = "checkpoint"
+_METHOD = "effort or estimator"
 _SUBJECT = "problem, data or constraint"
 
 
@@ -43,7 +44,7 @@ class Checkpoints(Store):
             raise ValueError(f"the checkpoint {self.folder} is a file; it must be a folder")
         settings = {
             "key": digest(keys),
-            "effort or estimator": digest(run.estimator.name, run.goal),
+            _METHOD: digest(run.estimator.name, run.goal),
             "derivative": digest(str(run.direction)),
             "precision": str(run.dtype),
             _SUBJECT: subject,
@@ -51,6 +52,8 @@ class Checkpoints(Store):
         manifest = self.folder / "settings.npz"
         header = storage.read(manifest, _KIND)[0] if manifest.exists() else {"settings": settings}
         stored = header.get("settings", {}) | ({_SUBJECT: subject} if redescribed and "lossless" not in header else {})
+        if not run.estimator.simulates and stored.get(_METHOD) == digest("bridge", run.goal):
+            stored[_METHOD] = settings[_METHOD]  # version 0.1.0 ran chains for priors that are solved here
         if changed := [name for name in settings if stored.get(name) != settings[name]]:
             raise ValueError(
                 f"the checkpoint {self.folder} belongs to a run with different settings ({'; '.join(changed)}); "

@@ -118,6 +118,9 @@ class Job(NamedTuple):
             self.relative_scale
         )
 
+    def errors_of(self, estimator: Estimator) -> Array:
+        return estimator.row_errors(self.rows, self.kernels.pair, self.relative_scale)
+
     def chain_of(self) -> np.ndarray:
         return _flat_index(self.chain_shape, self.shape)
 

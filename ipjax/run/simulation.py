@@ -135,7 +135,7 @@ class Simulation:
     def reach(self, steps: int, store: Store, report: Callable[[float], object]) -> Stage:
         """`report` is told each fraction of the work as it is done."""
         done, stage = store.latest(self, steps)
-        report(done / steps)
+        report(done / steps if steps else 1)
         if stage is not None and done == steps:
             return stage
         state = self.start() if stage is None else stage.state
