@@ -32,7 +32,11 @@ _SAMPLES = 3
 
 
 class ModelError(ValueError):
-    """A model failed `check_model`."""
+    """A model failed `check_model`. The message has a line for each mistake.
+
+    >>> issubclass(ipjax.ModelError, ValueError)
+    True
+    """
 
 
 def _imbalance(draws: np.ndarray, log_density: Callable[[Array], Array], step: float | None = None) -> float:
@@ -136,7 +140,16 @@ def _faults_at_rows(model: CovariateModel, box: Constraint, key: Array, count: i
 def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any = None) -> str:
     """Test one of your own models, or both models of a pair, in a box like the one that you will use.
 
-    It raises `ModelError`, naming each mistake that it finds, and otherwise says what it checked.
+    Args:
+        model: a model, or a problem from `problems.pair`.
+        box: one set, without a batch.
+        key: a JAX key or an integer seed. The default is fixed.
+
+    Returns:
+        A sentence on what was checked. Mistakes raise `ModelError`, which names each.
+
+    >>> print(ipjax.check_model(ipjax.model_from_family("normal", scale=1), ipjax.Box(5.0)))
+    No mistake was found in the shapes, the truncated draws or the posterior.
     """
     refuse_forked_process()
     models: dict[str, Any] = {"the model": model}

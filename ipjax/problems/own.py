@@ -103,10 +103,14 @@ def pair(
     """Compare two models of your own, in any mix: each is a `Model`, or from one of the `model_from_` functions.
 
     Args:
+        null, alternative: the two models.
         center: a location that the null fixes, on which the default box is then centred. A family's is found.
         size: of a training sample; by default, the least that both models need.
         on_logs: the models describe the logs of the data, and the constraint is on the log scale too.
         names: the two hypotheses in words.
+
+    >>> null, alternative = ipjax.model_from_family("t4", location=0), ipjax.model_from_family("t4")
+    >>> problem = ipjax.problems.pair(null, alternative, names=("the location is 0", "it is not"))
     """
     null, alternative = (as_own_model(with_covariates(model)) for model in (null, alternative))
     least = max(null.size, alternative.size)

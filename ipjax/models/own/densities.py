@@ -171,14 +171,15 @@ def model_from_density(
 
     Args:
         log_density: `(x, theta)` for one observation, where theta is a dict of the parameters. Or a function of theta
-            alone that returns a distribution, such as one of NumPyro's, which then supplies the next three.
+            alone that returns a distribution, such as one of NumPyro's, which supplies `cdf`, `support` and `discrete`.
         cdf: `(x, theta)`, optional. It makes draws quicker, and is ignored if it is a slow loop such as `gammainc`.
-        support: the range of an observation; by default, the real line.
-        discrete: observations are whole numbers.
         log_prior: `(theta)` to the log default prior, which may be improper.
         parameters: each name's range, such as `{"mu": (None, None), "sigma": (0, None)}`.
+        support: the range of an observation; by default, the real line.
+        discrete: observations are whole numbers.
         most_values: a box with more whole numbers than this has them grouped, at an error that is part of `se`.
 
+    >>> import jax.numpy as jnp
     >>> rayleigh = ipjax.model_from_density(
     ...     lambda x, theta: jnp.log(2 * x * theta["rate"]) - theta["rate"] * x**2,
     ...     log_prior=lambda theta: -jnp.log(theta["rate"]),

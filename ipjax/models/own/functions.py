@@ -187,6 +187,15 @@ def model_from_functions(
         log_marginal: `(y)` to its log-density under the default prior. It switches on an estimator whose variance
             does not grow with the data's size.
         log_prior: `(theta)` to the log default prior, with which `check_model` tests `posterior`.
+        size: of a training sample, enough for a proper posterior.
+
+    >>> normal_mean = ipjax.model_from_functions(
+    ...     lambda key, theta, box: box.sample(key, "normal", theta["mu"], 1.0, size=1),
+    ...     lambda key, x: {"mu": x[0] + jax.random.normal(key)},
+    ...     lambda y, theta: jax.scipy.stats.norm.logpdf(y, theta["mu"]).sum(),
+    ...     size=1,
+    ...     initial={"mu": 0.0},
+    ... )
     """
     size = whole_number(size, "size", 1, 2**16)
     theta = jax.tree.map(lambda value: as_finite(value, "initial"), initial)

@@ -28,9 +28,10 @@ from ipjax.numerics.tracing import Array, is_traced, precisely
 
 _DEPTH = 11  # in the log: how far below its peak a density is followed
 _INNER, _OUTER, _DRAW = 18, 22, 60  # cells of each axis, and of the inner one where it is drawn from
-_FURTHEST = 200.0  # in the log of a parameter: its cube is finite, so an overflow there cannot hide an endless tail
 _PROBES = 128  # training samples on which the grids are compared with finer ones
 _IMPROPER = 0.08  # a flat tail's mass grows by 0.19 in the log, when the grid is refined and reaches further
+# A user's function may overflow before that, and so hide a flat tail. Then its mass shows beyond this coordinate.
+_NEAR, _HIDDEN = 150.0, 0.35
 _PREDICTIVE_POINTS = 16  # of the data's posterior for each training sample, since they cost far less than a step
 
 
@@ -53,7 +54,7 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
     shapes: tuple[str, ...] = field(static=True, default=(), kw_only=True)  # parameters inside a gamma function
     support: Range = field(static=True, default=REAL_LINE, kw_only=True)
     discrete: bool = field(static=True, default=False, kw_only=True)
-    refinement: Array | None = field(default=None, kw_only=True)  # 1 or 2, only while the grids' error is measured
+    refinement: Array | None = field(default=None, kw_only=True)  # only while the grids' error is measured
 
     @abc.abstractmethod
     def log_density_of(self, x: Array, values: list[Array]) -> Array:
@@ -64,7 +65,7 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
 
     @property
     def fineness(self) -> Array:
-        return 1 if self.refinement is None else self.refinement
+        return 1 if self.refinement is None else self.refinement[0]
 
     @property
     def nanoseconds(self) -> float:
@@ -127,9 +128,10 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
         Finer grids reach further, which shows any mass that lies beyond.
         """
         index, limits = int(is_outer != self.swapped), jnp.finfo(dtype)
-        reach = math.log(1e-3 / limits.eps if self.names[index] in self.shapes else limits.max)
-        near, far = (0.8e18, 1e18) if self.ranges[index].whole else (min(0.8 * reach, _FURTHEST), 0.97 * reach)
-        return near + (far - near) * (self.fineness - 1)
+        reach: Array = math.log(1e-3 / limits.eps if self.names[index] in self.shapes else limits.max)
+        if self.refinement is not None:
+            reach = jnp.minimum(reach, self.refinement[1])
+        return (1e18 if self.ranges[index].whole else reach) * (0.63 + 0.17 * self.fineness)
 
     def _find(self, is_outer: bool, log_density: Callable[[Array], Array], z: Array, depth: float) -> peaks.Peak:
         """A location's search starts at `z`, the observations on the real line, with steps as long as their range."""
@@ -181,13 +183,14 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
 
     # The error of those grids.
 
-    def _refining(self, measure: Callable[["GriddedModel"], Array]) -> Array:
-        """What grids twice as fine change."""
-        coarse, fine = jax.lax.map(lambda factor: measure(replace(self, refinement=factor)), jnp.array([1.0, 2.0]))
-        return fine - coarse
+    def _refining(self, measure: Callable[["GriddedModel"], Array]) -> tuple[Array, Array]:
+        """What grids twice as fine change in the rows of a measure, and where the first, log mᴺ(x), is infinite."""
+        settings = jnp.array([[1, jnp.inf], [2, jnp.inf], [1, _NEAR / 0.8]])  # the fineness, and a limit on the reach
+        usual, fine, near = jax.lax.map(lambda one: measure(replace(self, refinement=one)), settings)
+        return fine - usual, ~(jnp.abs(fine - usual)[0] < _IMPROPER) | ((usual - near)[0] > _HIDDEN)
 
     def is_improper(self, x: Array) -> Array:
-        return ~(jnp.abs(self._refining(lambda model: model.log_marginal(x, None))) < _IMPROPER)
+        return self._refining(lambda model: model.log_marginal(x, None)[None])[1]
 
     def grid_error(self, constraint: Constraint) -> float:
         """The mean size of the change in log mᴺ(x), and the mean change in log f(x | θ) / P(θ) at θ drawn given x.
@@ -198,8 +201,7 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
             constraint = Box.between(*precisely(self.support.natural, np.array([0.0, 3.0]))[0])
         widest = np.nanargmax(np.broadcast_to(constraint.b, constraint.shape))
         one = jax.tree.map(lambda leaf: np.broadcast_to(leaf, constraint.shape).flat[widest], constraint)
-        x, (of_marginal, of_draw) = precisely(_changes, self, one)
-        failed = ~(abs(of_marginal) < _IMPROPER)
+        x, ((of_marginal, of_draw), failed) = precisely(_changes, self, one)
         if failed.any() if self.discrete else failed.mean() > 0.5:
             sample = ", ".join(f"{value:.4g}" for value in x[:, failed.argmax()])
             raise ValueError(
@@ -277,7 +279,7 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
 
 
 @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # it runs once, on few samples
-def _changes(model: GriddedModel, constraint: Constraint) -> tuple[Array, Array]:
+def _changes(model: GriddedModel, constraint: Constraint) -> tuple[Array, tuple[Array, Array]]:
     """Training samples whose ranges are from 1% to all of the set's, and what finer grids change for each."""
     u = noise.uniforms(noise.shifts(np.zeros(2, np.uint32), 0, 1, 4)[0], _PROBES, np.dtype(float))
     extent = 0.01 ** u[0]

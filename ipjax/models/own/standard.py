@@ -177,7 +177,12 @@ class StandardModel(GriddedModel):
 def model_from_family(family: Any, location: Any = None, scale: Any = None) -> StandardModel:
     """location + scale * z, with z from a family: a name such as "Laplace" or "t4", or your own `distribution`.
 
-    Each parameter is free (None), fixed (a number), or restricted to an interval such as (0, None).
+    Args:
+        family: or a distribution object on the whole real line, such as one of NumPyro's.
+        location, scale: each is free (None), fixed (a number), or restricted to an interval such as (0, None).
+
+    >>> ipjax.model_from_family("t4", location=(0, None), scale=1).names
+    ('location',)
     """
     is_foreign = not isinstance(family, Family) and foreign.is_distribution(family)
     found = distribution(family) if is_foreign else as_family(family)
