@@ -73,7 +73,7 @@ def whole_numbers(log_mass: LogDensity, low: Array, high: Array, cells: int, fin
         below, above = peaks.finite(log_mass(jnp.stack([jnp.floor(x), jnp.ceil(x)])))
         return below + (above - below) * (x % 1)
 
-    nodes, _ = _peak(interpolated, low, high).grid(cells - single, fineness)
+    nodes, _ = _peak(interpolated, jnp.minimum(low + 1, high), high)._replace(low=low).grid(cells - single, fineness)
     spare = jnp.maximum(high - low + 1 - single - (cells - single) * fineness, 0)
     extra = jax.lax.cummax(jnp.round((nodes - low) / jnp.maximum(high - low, 1) * spare))
     edges = low + np.arange(single + len(nodes))[:, None] + jnp.pad(extra, ((single, 0), (0, 0)))

@@ -75,7 +75,10 @@ def find(
         lengths, further = jnp.abs(ends - best), _OUTWARD * jnp.maximum(jnp.abs(within - best), least)
         # A positive move shrinks the bracket, and a negative one goes outward.
         outward = jnp.where(1.2 * further < jnp.abs(beyond - best), -further, 0)
-        moves = once(jnp.where((top - heights > 1) & (lengths > least), lengths, outward))
+        # A heavy-tailed peak can hide in a long side whose end is high. The other side's slope shows that.
+        falls = top - heights
+        hides = (falls[::-1] <= 1) & (falls[::-1] * lengths > 2.5 * lengths[::-1])
+        moves = once(jnp.where(((falls > 1) | hides) & (lengths > least), lengths, outward))
         shrinks = (jnp.maximum(*moves) > 0) & ~blind
         rightward = (moves[1] > moves[0]) == shrinks
         move, share = jnp.where(rightward, moves[1], moves[0]), jnp.where(rightward, heights[1], heights[0]) == unseen

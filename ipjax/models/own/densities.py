@@ -148,8 +148,7 @@ def _second_is_inner(model: DensityModel) -> bool:
     @jax.jit
     def quartile_ranges() -> Array:
         t, x = np.linspace(-20, 20, 201), model.support.natural(jnp.array([2.0, 2.2]))[0]
-        values, log_prior = model.natural(t[:, None], t[None])
-        heights = log_prior + sum(model.log_density_of(one, values) for one in (x.round() if model.discrete else x))
+        heights = model.log_posterior(x.round() if model.discrete else x, t[:, None], t[None])
         shares = jax.nn.softmax(peaks.finite(heights), None)
         return 0.2 * (1 + (jnp.abs(jnp.stack([shares.sum(1), shares.sum(0)]).cumsum(1) - 0.5) < 0.25).sum(1))
 

@@ -70,11 +70,9 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
     @property
     def nanoseconds(self) -> float:
         """A search takes about 25 values. The estimator's marginal comes with the draw, which its price allows for."""
-        return (
-            self.size
-            * (1, 25 + _DRAW, (25 + _INNER) * (12 + _OUTER) / 2.5)[len(self.names)]
-            * self.evaluation_nanoseconds
-        )
+        search = 25 if self._reconciles else 50
+        values = 1, search + _DRAW, (search + _INNER) * (12 + _OUTER) / 2.5
+        return self.size * values[len(self.names)] * self.evaluation_nanoseconds
 
     @property
     def costly_marginal(self) -> bool:
@@ -145,19 +143,40 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
 
     # The posterior of a training sample, for every lane at every step.
 
+    @property
+    def _reconciles(self) -> bool:
+        """Whether the outer parameter is a dispersion, which makes any two values plausible at once."""
+        if not self.size == len(self.names) == 2:
+            return self.size == 1
+        name, span = self.names[not self.swapped], self.ranges[not self.swapped]
+        return span == (0, math.inf) and (name in self.shapes or not self.discrete)
+
+    def log_posterior(self, x: Array, inner: Array, outer: Array) -> Array:
+        values, log_prior = self.natural(inner, outer)
+        return log_prior + sum(self.log_density_of(one, values) for one in x)
+
     def _sample_peak(self, x: Array, outer: Array) -> peaks.Peak:
+        """The single values' modes or, where light tails put a narrow peak between those, that one."""
         x, outer = jax.lax.stop_gradient((x.reshape(len(x), *[1] * (outer.ndim + 1 - x.ndim), *x.shape[1:]), outer))
+        z, depth = self.kinks(x) + jnp.zeros_like(outer), 2 * _DEPTH / len(x) ** 1.5
 
         def each_alone(inner: Array) -> Array:
             values, log_prior = self.natural(inner, outer)
             return log_prior / len(x) + self.log_density_of(x, values)
 
-        return self._find(False, each_alone, self.kinks(x) + jnp.zeros_like(outer), 2 * _DEPTH / len(x) ** 1.5).merged()
+        def and_together(inner: Array) -> Array:
+            return jnp.concatenate([each_alone(inner[:-1]), depth / _DEPTH * self.log_posterior(x, inner[-1:], outer)])
+
+        if self._reconciles:
+            return self._find(False, each_alone, z, depth).merged()
+        found = self._find(False, and_together, jnp.concatenate([z, z.mean(0, keepdims=True)]), depth)
+        alone, joint = peaks.Peak(*(part[:-1] for part in found)).merged(), peaks.Peak(*(part[-1] for part in found))
+        between = jnp.minimum(joint.first - alone.first, alone.last - joint.first) > 1.5 * joint.width
+        return jax.tree.map(functools.partial(jnp.where, between), joint, alone)
 
     def _inner(self, x: Array, outer: Array, cells: int) -> _Grid:
         nodes, log_weights = self._sample_peak(x, outer).grid(cells, self.fineness)
-        values, log_prior = self.natural(nodes, outer)
-        return _Grid(nodes, log_weights, peaks.finite(log_prior + sum(self.log_density_of(one, values) for one in x)))
+        return _Grid(nodes, log_weights, peaks.finite(self.log_posterior(x, nodes, outer)))
 
     def _outermost(self, x: Array) -> _Grid:
         """For the marginal posterior of the outer coordinate, or of the only one."""
