@@ -77,6 +77,23 @@ def test_a_half_finished_checkpoint_is_resumed(name, arguments, keywords, log_bf
     assert fresh_starts or all(start > 0 for _, start in starts)
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments", "keywords", "log_bf10", "se"),
+    [
+        ("variance", (problems.normal_variance(30.0), DARWIN), {}, 1.17227, 0.0019),
+        ("equal_variances", (problems.equal_variances(), PLANTS[:2]), {"target_se": 0.005}, -1.37501, 0.0039),
+    ],
+)
+def test_chains_in_a_checkpoint_are_accepted_for_a_solved_prior(
+    name, arguments, keywords, log_bf10, se, tmp_path
+):
+    folder = shutil.copytree(STORED / f"{name}_checkpoint_version_1", tmp_path / "run")
+    pieces = set(folder.iterdir())
+    result = ipjax.bayes_factor(*arguments, checkpoint=folder, **keywords)
+    assert result.reliable and result.effort.chains == 0 and pieces <= set(folder.iterdir())
+    assert_within(result.log_bf10, log_bf10, np.hypot(result.se, se))
+
+
 def test_a_stored_checkpoint_still_refuses_other_data(tmp_path):
     folder = shutil.copytree(STORED / "anova_checkpoint_version_1", tmp_path / "run")
     with pytest.raises(ValueError, match="different settings"):

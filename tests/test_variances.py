@@ -2,6 +2,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import ipjax
@@ -45,11 +47,34 @@ def test_derivative_matches_finite_differences(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PROBLEMS)
-def test_standard_errors_are_calibrated(name):
-    results = [ipjax.bayes_factor(PROBLEMS[name], GROUPS, key=key, target_se=0.02) for key in range(100)]
+def test_a_group_a_thousand_times_narrower_than_the_other():
+    groups = [ipjax.Summary(10, 0.0, 1.0), ipjax.Summary(10, 5.0, 1000.0)]
+    assert ipjax.bayes_factor(PROBLEMS["means"], groups, target_se=0.015).reliable
+    solved = ipjax.bayes_factor(PROBLEMS["variances"], groups)
+    assert solved.effort.transitions == 0
+    assert_agree(solved, ipjax.bayes_factor(PROBLEMS["variances"], groups, estimator="bridge", target_se=0.015))
+
+
+@pytest.mark.slow
+def test_smoothing_the_locations_agrees_with_a_plain_chain():
+    groups = [np.array([0.4, 0.5, 0.65]), GROUPS[1]]
+    result = ipjax.bayes_factor(PROBLEMS["means"], groups, ipjax.SpreadBox(3.0, 0.05, 0.5), target_se=0.007)
+    wanted, se = plain_chains.two_groups(groups, -2.5, 3.5, 0.05, steps=40_000)
+    assert result.reliable and se < 0.02
+    assert_within(result.log_bf10, wanted, np.hypot(result.se, se))
+
+
+@given(st.floats(-7, 7), st.floats(-3, 3), st.integers(2, 500), st.integers(2, 500))
+def test_equal_variances_do_not_depend_on_the_order_or_the_units(log_ratio, gap, first, second):
+    groups = [ipjax.Summary(first, 0.0, 1.0), ipjax.Summary(second, gap, np.exp(log_ratio / 2))]
+    turned = [ipjax.Summary(group.n, 7 - 100 * group.mean, 100 * group.sd) for group in groups[::-1]]
+    assert_agree(*(ipjax.bayes_factor(PROBLEMS["variances"], one, target_se=0.01) for one in (groups, turned)))
+
+
+@pytest.mark.slow
+def test_standard_errors_are_calibrated():
+    results = [ipjax.bayes_factor(PROBLEMS["means"], GROUPS, key=key, target_se=0.02) for key in range(100)]
     ratio = np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results])
-    print(f"spread over mean standard error: {ratio:.2f}")
     assert 0.8 < ratio < 1.25
 
 

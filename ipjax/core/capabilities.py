@@ -6,6 +6,7 @@
 | `DataPosterior`, in both | the bridge |
 | `TabulatedPrior`, in the null | the two-sided estimator |
 | `NormalSamples`, in both | its closed form over the training sample |
+| `SeparateScales`, in both | the bridge with its locations smoothed |
 | `SolvedPair`, in the null | integration against solved priors, with no chain |
 | `GroupMeans`, in the alternative | interpolation of a batch along fewer axes |
 """
@@ -158,6 +159,13 @@ class TabulatedPrior(Equivariant):
     def log_stretch(self, theta: Theta) -> Array:
         """log d(scale coordinate) / d(log scale)."""
         return jnp.zeros_like(theta.scale)
+
+
+class SeparateScales(Equivariant):
+    """Two groups, each with a row of `Theta.loc` and a scale."""
+
+    def scales(self, theta: Theta) -> Array:
+        return jnp.stack([theta.scale, theta.scale if theta.second_scale is None else theta.second_scale])
 
 
 class SolvedPair(DataPosterior):

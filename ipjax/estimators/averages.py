@@ -81,6 +81,12 @@ class BridgeWeights(Summing):
         (_, null), (_, alternative) = self.weighted(paths, step, u)[0]
         return Sums.of(null, alternative), None
 
+    def meeting(
+        self, model: VectorisedModel, position: Theta, x: Array, design: Array, theta: Theta, u: Array
+    ) -> tuple[Theta, Array, Array]:
+        """Where the chain meets `theta`: its position and sample in the data's frame, and their log weight."""
+        return self.in_data_frame(position), once(self.row.box.origin + self.row.box.unit * x), 0.0
+
     def weighted(self, paths: None, step: Step, u: Array) -> tuple[tuple[Weighted, Weighted], None]:
         """Each model's posterior draws."""
         row, arrays = self.row, self.arrays
@@ -95,7 +101,7 @@ class BridgeWeights(Summing):
             design: Array,
         ) -> Weighted:
             theta, log_weight = model.data_posterior(posterior_u[: model.data_noise], self.data, nodes, row.constraint)
-            position = self.in_data_frame(position)
+            position, x, log_meeting = self.meeting(other, position, x, design, theta, self.own_noise(u))
             own = model.restrict(row.constraint, theta, design)
             chained = other.restrict(row.constraint, position, design)
 
@@ -104,8 +110,7 @@ class BridgeWeights(Summing):
                 balance = jnp.logaddexp(-model.log_density(x, theta, design), from_own)
                 return once(-balance - model.log_marginal(x, design))
 
-            x = once(row.box.origin + row.box.unit * x)
-            return theta, log_weight + jnp.logaddexp(weigh(x), weigh(own.draw(sample_u)))
+            return theta, log_weight + log_meeting + jnp.logaddexp(weigh(x), weigh(own.draw(sample_u)))
 
         null, alternative = row.pair.having(DataPosterior)
         return (

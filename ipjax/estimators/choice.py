@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipjax.core.approximate import approximate_models
-from ipjax.core.capabilities import DataPosterior, DefaultMarginal, SolvedPair
+from ipjax.core.capabilities import DataPosterior, DefaultMarginal, SeparateScales, SolvedPair
 from ipjax.core.constraint import Constraint
 from ipjax.core.covariates import TransitionDensity
 from ipjax.core.pair import Pair
@@ -16,6 +16,7 @@ from ipjax.estimators.prior_density import PriorDensity, QuickPriorDensity
 from ipjax.estimators.quadrature import QuadratureTable, SolvedPriors
 from ipjax.estimators.relay import Relay
 from ipjax.estimators.row import Kernel
+from ipjax.estimators.smoothed_bridge import SmoothedBridge
 from ipjax.estimators.transfer import DEEPEST, IntegratedTransfer, SampledTransfer
 from ipjax.estimators.two_sided import ClosedForm, TwoSided
 from ipjax.numerics.devices import chunk_size, on_cpu
@@ -73,7 +74,9 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
         name = "two-sided" if tabulates else "rao-blackwell" if costly and served["rao-blackwell"] else averages[0]
     if name == "two-sided" and has_density:
         return QuickPriorDensity if problem.pair.having(TransitionDensity)[0].forgets_quickly else PriorDensity
-    return Relay if name == "bridge" and problem.pair.relayed else BY_NAME[name]
+    if name == "bridge" and problem.pair.relayed:
+        return Relay
+    return SmoothedBridge if name == "bridge" and problem.pair.both_have(SeparateScales) else BY_NAME[name]
 
 
 def sized(kind: type[Estimator], kernel: Kernel, goal: Goal) -> Estimator:

@@ -85,7 +85,7 @@ class SolvedPriors(ClosedForm):
         return 1.0 * (null.locations_and_scales(row.statistics)[1].min() > null.least_scale * row.box.unit)
 
     def usual_blocks(self, pair: Pair, se: float) -> float:
-        return 2 * DEFAULT_SE / se
+        return DEFAULT_SE / se
 
     def block_seconds(self, kernel: Kernel) -> float:
         return 600e-9 * self.points(1)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ipjax import data as checked
-from ipjax.core.capabilities import Equivariant, SolvedPair, closed_form_fit
+from ipjax.core.capabilities import SeparateScales, SolvedPair, closed_form_fit
 from ipjax.core.constraint import Constraint, Frame, Law, Sampler
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.families import Normal
@@ -26,10 +26,6 @@ from ipjax.numerics.truncated import Truncation, truncated_normal
 
 SCALE = GammaScale(power=2)
 _GROUP = NormalModel(size=2, groups=1)
-
-
-def scales_of(theta: Theta) -> Array:
-    return jnp.stack([theta.scale, theta.scale if theta.second_scale is None else theta.second_scale])
 
 
 def side_by_side(rows: Array) -> Array:
@@ -48,7 +44,7 @@ def _in_box(parameters: tuple[Array, Array], center: Array, half_width: Array, u
     return truncated_normal(loc, scale, center - half_width, center + half_width).draw(u)
 
 
-class FreeGroups(Equivariant):
+class FreeGroups(SeparateScales):
     """Each group has its own mean and variance."""
 
     @property
@@ -68,17 +64,17 @@ class FreeGroups(Equivariant):
 
     def coordinates(self, theta: Theta) -> tuple[Array, Array]:
         """The smaller scale is the one that can wander off."""
-        return theta.loc[0], jnp.log(scales_of(theta).min(0))
+        return theta.loc[0], jnp.log(self.scales(theta).min(0))
 
     def parameters(self, theta: Theta) -> dict[str, Array]:
         return {"mu1": theta.loc[0], "mu2": theta.loc[1], "sigma1": theta.scale, "sigma2": theta.second_scale}
 
     def _law(self, theta: Theta) -> Law:
-        return Law(Normal(), 2, theta.loc.reshape(1, -1), once(scales_of(theta)).ravel())
+        return Law(Normal(), 2, theta.loc.reshape(1, -1), once(self.scales(theta)).ravel())
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Array) -> Truncation:
         if thinned := constraint.by_rejection(
-            Sampler(4, (theta.loc, scales_of(theta)), _in_box, takes_rectangles=True)
+            Sampler(4, (theta.loc, self.scales(theta)), _in_box, takes_rectangles=True)
         ):
             return thinned
         law = self._law(theta)
@@ -116,7 +112,7 @@ class FreeGroups(Equivariant):
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         scales, squares = (
-            scales_of(theta),
+            self.scales(theta),
             data.statistics[2:, None] ** 2 + (data.statistics[:2, None] - theta.loc) ** 2,
         )
         return -row_sum(data.counts[:, None] * (jnp.log(scales) + (squares / scales**2 - 1) / 2))
@@ -174,7 +170,7 @@ class CommonVariance(FreeGroups, SolvedPair):
         return 2
 
     def log_integral_prior(self, theta: Theta, u: Array, refinement: int) -> Array:
-        scales = theta.scale[None] if theta.second_scale is None else scales_of(theta)
+        scales = theta.scale[None] if theta.second_scale is None else self.scales(theta)
         return equal_variance_priors.log_density(theta.loc, scales, u, refinement)
 
     def locations_and_scales(self, statistics: Array) -> tuple[Array, Array]:
