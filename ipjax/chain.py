@@ -28,14 +28,27 @@ __all__ = ["State", "Transition", "init", "step"]
 
 
 class State(NamedTuple):
-    """Where a chain is: the null's parameters, kept relative to the set so that float32 holds their digits."""
+    """Where a chain is: the null's parameters, kept relative to the set so that float32 holds their digits.
+
+    >>> problem, box = ipjax.problems.normal_mean(0.0), ipjax.Box(200.0)
+    >>> states = ipjax.chain.init(jax.random.split(jax.random.key(0), 8), problem, box)
+    >>> {len(leaf) for leaf in jax.tree.leaves(states)}
+    {8}
+    """
 
     theta: Theta
     frame: Frame
 
 
 class Transition(NamedTuple):
-    """θ₀ → x → θ₁ → x′ → θ₀′. Parameters are by name, as in `IntegralPriors.draws`."""
+    """θ₀ → x → θ₁ → x′ → θ₀′. Parameters are by name, as in `IntegralPriors.draws`.
+
+    >>> problem, box = ipjax.problems.normal_mean(0.0), ipjax.Box(200.0)
+    >>> state = ipjax.chain.init(jax.random.key(0), problem, box)
+    >>> step = ipjax.chain.step(jax.random.key(1), state, problem, box)[1]
+    >>> bool(abs(step.x).max() <= 200)
+    True
+    """
 
     null: dict[str, Array]  # θ₀′
     alternative: dict[str, Array]  # θ₁
@@ -112,7 +125,12 @@ def init(key: Any, problem: Problem, constraint: Constraint | None = None) -> St
 
 
 def step(key: Any, state: State, problem: Problem, constraint: Constraint | None = None) -> tuple[State, Transition]:
-    """One transition, and what was drawn in it. The other arguments are those of `init`.
+    """One transition, and what was drawn in it.
+
+    Args:
+        key: a fresh JAX key.
+        state: from `init`, or the last step.
+        problem, constraint: as in `init`. The set may change from one step to the next.
 
     >>> problem, box = ipjax.problems.normal_mean(0.0), ipjax.Box(200.0)
     >>> state = ipjax.chain.init(jax.random.key(0), problem, box)

@@ -51,6 +51,10 @@ class IntegralPriors:
     """Made by `integral_priors`. If some data need more simulation than there is, it is added and kept.
 
     Only the two-sided estimator has a table to keep. Under the others, each data set runs its own chains.
+
+    >>> priors = ipjax.integral_priors(ipjax.problems.normal_mean(0.0), ipjax.Box(200.0))
+    >>> priors.draws(1000).alternative["mu"].shape
+    (1000,)
     """
 
     def __init__(self, problem: Problem, constraint: Constraint | None, options: Options) -> None:
@@ -196,7 +200,16 @@ class IntegralPriors:
 
 
 def integral_priors(problem: Problem, constraint: Constraint | None = None, **keywords: Any) -> IntegralPriors:
-    """Simulate a problem's integral priors, with no data. The keywords are those of `bayes_factor`."""
+    """Simulate a problem's integral priors, with no data.
+
+    Args:
+        problem, keywords: as in `bayes_factor`.
+        constraint: the set of training samples. A default box needs data, so give one unless the problem needs none.
+
+    >>> priors = ipjax.integral_priors(ipjax.problems.normal_mean(0.0), ipjax.Box(200.0))
+    >>> print(f"{priors.bayes_factor(ipjax.Summary(15, 20.9, 37.7)).bf10:.0f}")
+    1
+    """
     priors = IntegralPriors(problem, constraint, Options.of(keywords))
     if priors._estimator.tabulates and not is_traced(priors._kernels, priors._options.key):
         priors._settled()
@@ -204,7 +217,18 @@ def integral_priors(problem: Problem, constraint: Constraint | None = None, **ke
 
 
 def load_priors(path: str | os.PathLike) -> IntegralPriors:
-    """Read what `IntegralPriors.save` wrote. What it holds is not simulated again."""
+    """Read what `IntegralPriors.save` wrote. What it holds is not simulated again.
+
+    Args:
+        path: the file.
+
+    >>> import tempfile
+    >>> priors = ipjax.integral_priors(ipjax.problems.normal_mean(0.0), ipjax.Box(200.0))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     priors.save(f"{folder}/priors.npz")
+    ...     print(ipjax.load_priors(f"{folder}/priors.npz").constraint)
+    box of half-width b = 200 about 0
+    """
     stored = prior_files.PriorFile(path)
     priors = IntegralPriors(*stored.settings())
     with concretely():

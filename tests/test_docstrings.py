@@ -1,8 +1,10 @@
-"""The examples in the docstrings run."""
+"""Every public name has a docstring with its parameters and an example, and the examples run."""
 
 import doctest
 import importlib
+import inspect
 import pathlib
+import re
 
 import jax
 import matplotlib
@@ -18,6 +20,34 @@ MODULES = [
     for path in sorted(ROOT.glob("ipjax/**/*.py"))
     if ">>>" in path.read_text("utf-8")
 ]
+
+
+def public_names(module):
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.ismodule(value):
+            yield from public_names(value)
+        elif callable(value):
+            yield f"{module.__name__}.{name}", value
+
+
+def lacks(value):
+    """The parameters of a class are its fields, which only a class that users construct need list."""
+    text = inspect.cleandoc(value.__doc__ or "")
+    prose, has_example, _ = text.partition(">>>")
+    constructed = not inspect.isclass(value) or f"{value.__name__}(" in text
+    listed = inspect.signature(value).parameters.values() if constructed and not _is_exception(value) else ()
+    parameters = [one.name for one in listed if one.kind is not one.VAR_KEYWORD]
+    return [name for name in parameters if not re.search(rf"\b{name}\b", prose)] + ["an example"] * (not has_example)
+
+
+def _is_exception(value):
+    return inspect.isclass(value) and issubclass(value, BaseException)
+
+
+def test_every_public_name_has_its_parameters_and_an_example():
+    found = {name: lacks(value) for name, value in public_names(ipjax)}
+    assert len(found) > 80 and {name: missing for name, missing in found.items() if missing} == {}
 
 
 @pytest.mark.slow

@@ -161,7 +161,7 @@ def test_labels_appear_as_typed(labels):
 def test_anova_names_each_group_in_the_legend():
     labels = "$a_$", "_x", r"\$"
     ax = drawn(plots.prior_posterior, ipjax.anova(dict(zip(labels, (X, Y, X[:5] + 1), strict=True))))
-    assert texts(ax)[2:] == [*(f"mean of {label}" for label in labels), "integral prior of each, at the data's scale"]
+    assert texts(ax)[2:] == [*(f"mean of {label}" for label in labels), "integral prior of each,\nat the data's scale"]
 
 
 def test_sensitivity_draws_the_report_and_marks_unreliable_points():

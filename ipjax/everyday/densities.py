@@ -22,10 +22,12 @@ from ipjax.posteriors import Interval, Posterior
 Draws = dict[str, np.ndarray]
 
 _PRIOR_DRAWS = 2**19
-_LEAST_EFFECTIVE = 100  # draws of a prior at the data's scale
+_LEAST_EFFECTIVE, _AMPLE = 100, 15_000  # draws of a prior at the data's scale
 _POINTS = 200
-_SCALE, _LOCATION = re.compile(r"(residual )?sigma\d?|scale"), re.compile(r"mu\d*")
-_KERNEL = 0.3  # its width: in log scale, and as a share of a location's interquartile range under the prior
+_SCALE = re.compile(r"(residual )?sigma\d?|scale")
+_MOST_HELD = 4  # of the null's parameters; with more, few draws are near the data in all of them
+_KERNEL = 0.3  # its widest: in log scale, and as a share of a location's interquartile range under the prior
+_NARROWINGS = 4  # each by √2, which halves its bias, while ample draws remain
 _NEGLIGIBLE = 1e-3  # the posterior probability of a hypothesis that is not drawn
 _TOO_FEW = "the prior seldom reaches the data's scale, and is not drawn"
 
@@ -46,6 +48,10 @@ class Densities(NamedTuple):
     window: tuple[float, float]
     null_value: float | None = None
     ratio_is_factor: bool = False  # the prior's height at the null value, over the posterior's, is BF10
+
+
+def _effective(weights: np.ndarray) -> float:
+    return weights.sum() ** 2 / max((weights**2).sum(), 1e-300)
 
 
 def _local_quadratic(values: np.ndarray, width: float) -> np.ndarray:
@@ -70,7 +76,7 @@ class _Weighted(NamedTuple):
 
     @property
     def effective(self) -> float:
-        return self.weights.sum() ** 2 / max((self.weights**2).sum(), 1e-300)
+        return _effective(self.weights)
 
     def where(self, kept: np.ndarray) -> "_Weighted":
         return _Weighted(self.values[kept], self.weights[kept])
@@ -113,11 +119,14 @@ def _shown(result: Comparison, draws: Draws, parameter: str | None) -> Draws:
     return {name + " of the logs" * getattr(result.problem.pair.alternative, "on_logs", False): draws[name]}
 
 
-def _nuisance(draws: Draws, names: Draws, pattern: re.Pattern, count: int) -> list[np.ndarray]:
-    """The log scales or the locations: each of them, or their mean if only one is wanted."""
-    found = [draws[name].ravel() for name in names if pattern.fullmatch(name)]
-    found = [np.log(values) for values in found] if pattern is _SCALE else found
-    return [np.mean(found, 0)] if count == 1 < len(found) else found[:count]
+def _namesakes(draws: Draws, name: str) -> list[str]:
+    return [name] if name in draws else [own for own in draws if own.rstrip("0123456789") == name]
+
+
+def _counterpart(draws: Draws, name: str) -> np.ndarray:
+    """A parameter of the null, in logs if it is a scale. Where each group has its own, their mean stands for it."""
+    each = np.array([draws[own].ravel() for own in _namesakes(draws, name)])
+    return (np.log(each) if _SCALE.fullmatch(name) else each).mean(0)
 
 
 def _fitted(effect: _Weighted, values: np.ndarray, at: float) -> float:
@@ -130,16 +139,25 @@ def _fitted(effect: _Weighted, values: np.ndarray, at: float) -> float:
 def _at_data_scale(posterior: Posterior, draws: Draws, null: _PointNull | None = None) -> np.ndarray:
     """Weights for the prior's `draws` that make their density g."""
     weights, reference, own, others = posterior.weights.ravel(), draws if null is None else null.draws, [], []
-    for pattern in (_SCALE,) if null is None else (_SCALE, _LOCATION):
-        count = 1 if null is None else sum(bool(pattern.fullmatch(name)) for name in reference)
-        sources = (posterior.draws, draws), (draws, draws), (reference, reference)
-        for given, drawn, other in zip(*(_nuisance(*source, pattern, count) for source in sources), strict=True):
-            center = np.average(given, weights=weights) if null is None else _fitted(null.effect, given, null.value)
-            width = _KERNEL * (1 if pattern is _SCALE else np.ptp(np.quantile(other, [0.25, 0.75])))
-            own.append((drawn - center) / width)
-            others.append((other - center) / width)
+    for name in reference if null else {name.rstrip("12") for name in draws if _SCALE.fullmatch(name)}:
+        given, drawn, other = (_counterpart(source, name) for source in (posterior.draws, draws, reference))
+        center = np.average(given, weights=weights) if null is None else _fitted(null.effect, given, null.value)
+        width = _KERNEL * (1 if _SCALE.fullmatch(name) else np.ptp(np.quantile(other, [0.25, 0.75])))
+        own.append((drawn - center) / width)
+        others.append((other - center) / width)
     kernel, reference_kernel = (np.exp(-np.square(gaps).sum(0) / 2) for gaps in (own, others))
+    for _ in range(_NARROWINGS):
+        if min(_effective(kernel**2), _effective(reference_kernel**2)) < _AMPLE:
+            break
+        kernel, reference_kernel = kernel**2, reference_kernel**2
     return kernel / max(reference_kernel.mean(), 1e-300) / len(kernel)
+
+
+def _fixes_one(null: Draws, alternative: Draws, scaled: bool) -> bool:
+    """Whether the null is a point of the effect. A linear model's null gives its scale alone."""
+    added = len(alternative) - len(null)
+    nested = all(_namesakes(alternative, name) for name in null)
+    return nested and (added == 1 or (scaled and added > 1)) and len(null) <= _MOST_HELD
 
 
 def _window(ends: list[float], marks: list[float]) -> tuple[float, float]:
@@ -165,11 +183,13 @@ def densities(result: Comparison, parameter: str | None = None) -> Densities:
     each, null = list(_shown(result, draws, parameter).values()), None
     weights, about = np.full(len(each[0]), 1 / len(each[0])), "integral prior" + " of each" * (len(each) > 1)
     scales = [values for name, values in draws.items() if _SCALE.fullmatch(name)]
-    if scales and not any(each[0] is scale for scale in scales):
+    if not any(each[0] is scale for scale in scales):
         others = None if null_value is None else result.null_prior_draws(_PRIOR_DRAWS)
-        if null_value is not None and others and len(others) < len(posterior.draws):  # or else it is no point
+        if null_value is not None and others and _fixes_one(others, posterior.draws, bool(scales)):
             null = _PointNull(null_value, next(iter(weighted.values())), others)
-        weights, about = _at_data_scale(posterior, draws, null), about + ", at the data's scale"
+        if scales or null:
+            weights = _at_data_scale(posterior, draws, null)
+            about += ", at the data's scale" if scales else ", at the other parameters' fit"
     prior = _Weighted(np.concatenate(each), np.tile(weights, len(each)) / len(each))
     if prior.effective < _LEAST_EFFECTIVE:
         return found._replace(about_prior=_TOO_FEW)

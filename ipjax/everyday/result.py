@@ -174,8 +174,6 @@ class Comparison(NamedRows):
 
     def null_prior_draws(self, count: int) -> dict[str, Array] | None:
         """Of the null's parameters, if it only fixes the effect that a plot shows. A common mean is of both groups."""
-        if isinstance(self.problem, SolvedProblem):
-            return None
         draws = self.priors().draws(count).null
         return draws | {"mu": draws["mu"] + self.shift / 2} if "mu" in draws else draws
 

@@ -57,7 +57,7 @@ def prior_posterior(result: Comparison, ax: "Axes | None" = None, *, parameter: 
     if found.prior is None:
         ax.plot([], [], " ", label=found.about_prior)
     else:
-        ax.plot(*found.prior, "k--", linewidth=1.2, label=found.about_prior)
+        ax.plot(*found.prior, "k--", linewidth=1.2, label=found.about_prior.replace(", ", ",\n", several))
     _mark_null(ax, found)
     if both is not None:
         ax.axvspan(*both.interval, color="0.92", zorder=0, label=f"H0, with {both.prob_null():.1%} of the posterior")
