@@ -86,7 +86,7 @@ def _unless_negligible(remainder: Array, rms: Array) -> Array:
 @functools.lru_cache(maxsize=256)  # a call asks many times, and NumPy takes microseconds over each
 def batch_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     try:
-        return np.broadcast_shapes(*shapes.values())
+        return np.broadcast_shapes(*shapes.values()) if any(shapes.values()) else ()
     except ValueError:
         listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"these batch shapes do not broadcast: {listed}") from None

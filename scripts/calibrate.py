@@ -98,6 +98,7 @@ def proportions(label: str, successes: list[int], trials: list[int]) -> Case:
 
 
 THREE_GROUPS = [ipjax.Summary(10, mean, sd) for mean, sd in [(-0.04, 0.58), (-0.41, 0.79), (0.45, 0.44)]]
+TWO_GROUPS = [np.array([-0.6, 0.1, 0.5]), np.array([-0.9, 2.4, 0.8, 1.7])]
 
 CASES: list[Case | NullCase] = [
     stored("normal mean: Darwin", "darwin"),
@@ -125,6 +126,31 @@ CASES: list[Case | NullCase] = [
         constraint=Box(10.0),
         estimator="bridge",
         target_se=0.01,
+    ),
+    Case(
+        "interval: Darwin, within 10",
+        problems.normal_mean_interval(-10, 10),
+        ipjax.Summary(15, 20.933, 37.744),
+        Box(200.0),
+        Reference(-0.0264, 0.001),
+        target_se=0.01,
+    ),
+    # These two references come from tests/plain_chains.py, with 5e7 and 1e7 transitions.
+    Case(
+        "two groups: equal variances",
+        problems.equal_variances(),
+        TWO_GROUPS,
+        Box(3.0, 0.5),
+        Reference(-0.4838, 0.0017),
+        target_se=0.01,
+    ),
+    Case(
+        "two groups: means, with unequal variances",
+        problems.unequal_variance_means(),
+        TWO_GROUPS,
+        ipjax.SpreadBox(3.0, 0.2, 0.5),
+        Reference(-0.4734, 0.0024),
+        target_se=0.015,
     ),
     # These two references come from density_references.py.
     Case(

@@ -89,6 +89,7 @@ def _two_groups(rng, common_mean, n, means, squares, low, high, floor, batches, 
                 sd1 = sd2 = np.sqrt((w1**2 + w2**2) / rng.standard_exponential())
             else:
                 sd1, sd2 = 2**0.5 * w1 / abs(rng.normal()), 2**0.5 * w2 / abs(rng.normal())
+            sd1, sd2 = max(sd1, 1e-12), max(sd2, 1e-12)  # or a pair rounds to one value, once in a million steps
             mu1, mu2 = rng.normal(m1, sd1 / 2**0.5), rng.normal(m2, sd2 / 2**0.5)
         first = n[0] * np.log(sd1) + (squares[0] + n[0] * (means[0] - mu1) ** 2) / (2 * sd1**2)
         second = n[1] * np.log(sd2) + (squares[1] + n[1] * (means[1] - mu2) ** 2) / (2 * sd2**2)

@@ -84,9 +84,7 @@ def test_a_half_finished_checkpoint_is_resumed(name, arguments, keywords, log_bf
         ("equal_variances", (problems.equal_variances(), PLANTS[:2]), {"target_se": 0.005}, -1.37501, 0.0039),
     ],
 )
-def test_chains_in_a_checkpoint_are_accepted_for_a_solved_prior(
-    name, arguments, keywords, log_bf10, se, tmp_path
-):
+def test_chains_in_a_checkpoint_are_accepted_for_a_solved_prior(name, arguments, keywords, log_bf10, se, tmp_path):
     folder = shutil.copytree(STORED / f"{name}_checkpoint_version_1", tmp_path / "run")
     pieces = set(folder.iterdir())
     result = ipjax.bayes_factor(*arguments, checkpoint=folder, **keywords)

@@ -136,9 +136,10 @@ class TwoSided(Integrating):
         return 1e-4 / self.refinement**4
 
     def row_errors(self, rows: Row, pair: Pair, relative_scale: Array) -> Array:
-        null, xp = pair.tabulated_null, namespace(pair, relative_scale)
+        null = pair.tabulated_null
         if not null.prior_shape.located:
             return 0.0
+        xp = namespace(pair, relative_scale)
         scale = xp.minimum(relative_scale, xp.exp(null.typical_log_scale()))
         return edge_error(1 - abs(rows.box.origin) / rows.box.unit, scale, self.refinement)
 

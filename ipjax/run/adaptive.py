@@ -207,7 +207,8 @@ def pursue(group: Group, share: float = 1.0, plan: Plan | None = None) -> tuple[
 
 def directly(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     """Every row by itself, in groups of bounded size. `share` is these rows' part of the whole call."""
-    count, chunk = len(rows.matrix), run.chunk(rows)
+    count = len(rows.matrix)
+    chunk = run.chunk(rows) if count > 1 else 1
     size = chunk if chunk > 1 else _GROUP if rows.share_chain and not run.estimator.sees_data else _GROUP // 8
     if count <= size:
         return pursue(Group(run, rows), share)[0]

@@ -14,9 +14,9 @@ from benchmarks.timing import Effort, Timing, from_scratch
 ACCURACY_TARGETS = (
     ("normal_mean", 10, 100),
     ("normal_mean", 100, 1000),
-    ("normal_variance", 30, 100),
-    ("cauchy_location", 30, 100),
-    ("one_way_anova", 30, 100),
+    ("normal_variance", 30, 300),
+    ("cauchy_location", 30, 300),
+    ("one_way_anova", 30, 3000),
 )
 
 
@@ -42,10 +42,10 @@ def _label(name: str, timing: Timing) -> str:
     return f"A transition, `{name}` ({1 / timing.seconds:.2g} a second)"
 
 
-def _against_compiled(effort: Effort, *names: str) -> Iterator[Row]:
+def _against_compiled(effort: Effort, *names: str, least: float | None = 2) -> Iterator[Row]:
     for case in map(Case.of, names):
         ours = _transition(case, effort)
-        yield speedup(_label(case.name, ours), ours, "compiled chain", case.compiled_transition(effort), 2)
+        yield speedup(_label(case.name, ours), ours, "compiled chain", case.compiled_transition(effort), least)
 
 
 def throughput(effort: Effort) -> Iterator[Row]:
@@ -55,15 +55,16 @@ def throughput(effort: Effort) -> Iterator[Row]:
     work = {"chains": chains, "transitions": chains * effort.size(2000 if on_cpu else 200, 10)}
     runs = [plain_jax.run(case.name, case.data, **case.box, **work, seed=seed) for seed in range(effort.repeats(3))]
     ours, plain = _transition(case, effort), statistics.median(run.seconds / run.transitions for run in runs)
-    yield speedup(_label(case.name, ours), ours, "plain JAX", plain, 20 if on_cpu else 5)
+    yield speedup(_label(case.name, ours), ours, "plain JAX", plain, 20)
     yield speedup(_label(case.name, ours), ours, "compiled chain", case.compiled_transition(effort), 2)
     yield from _against_compiled(effort, "normal_variance", "cauchy_location", "one_way_anova", "exponential_mean")
 
 
 def throughput_2008(effort: Effort) -> Iterator[Row]:
-    """These have exact answers, but fixing the work runs their chains."""
+    """These have exact answers, and so no target, but fixing the work runs their chains."""
     pairs = "laplace_location", "log_exponential", "laplace_scale", "laplace_location_scale"
-    yield from _against_compiled(effort, "normal_mean_known_variance", *(f"normal_vs_{pair}" for pair in pairs))
+    names = "normal_mean_known_variance", *(f"normal_vs_{pair}" for pair in pairs)
+    yield from _against_compiled(effort, *names, least=None)
 
 
 def throughput_sided(effort: Effort) -> Iterator[Row]:

@@ -33,10 +33,11 @@ def verdict(met: bool, sound: bool = True) -> str:
     return "**missed**: unreliable or inaccurate" if not sound else "met" if met else "**missed**"
 
 
-def speedup(work: str, ours: Timing, name: str, seconds: float, least: float) -> Row:
-    """The target is to be at least so many times as fast as the baseline."""
+def speedup(work: str, ours: Timing, name: str, seconds: float, least: float | None) -> Row:
+    """The target, if there is one, is to be at least so many times as fast as the baseline."""
     ratio, times = seconds / ours.seconds, (duration(ours.seconds), f"{name}: {duration(seconds)}")
-    return Row(work, *times, f"{number(ratio)}× as fast", f"≥ {least:,g}", verdict(ratio >= least, ours.sound))
+    row = Row(work, *times, f"{number(ratio)}× as fast")
+    return row if least is None else row._replace(target=f"≥ {least:,g}", verdict=verdict(ratio >= least, ours.sound))
 
 
 def cost(work: str, ours: Timing, name: str, seconds: float, most: float | None) -> Row:
