@@ -12,12 +12,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.constraints import Box
+from ipjax.constraints.mapped_box import MappedBox
 from ipjax.core.constraint import Constraint, as_constraint
 from ipjax.core.covariates import DESIGN_NOISE
 from ipjax.core.model import Model
 from ipjax.core.problem import Problem
 from ipjax.models.own.base import OwnModel
 from ipjax.models.own.covariates import CovariateModel, with_covariates
+from ipjax.models.own.densities import DensityModel
 from ipjax.models.own.functions import MarginalFunctionModel, as_own_model
 from ipjax.models.own.gridded import GriddedModel
 from ipjax.numerics import noise
@@ -29,6 +32,7 @@ from ipjax.progress import showing_progress
 
 _SIGMAS = 5.5  # a correct model fails by chance less than once in 100,000 checks
 _SAMPLES = 3
+_LARGEST_LOG_TOTAL = 0.05  # it allows for the quadrature of a density with a jump
 
 
 class ModelError(ValueError):
@@ -55,7 +59,9 @@ def _imbalance(draws: np.ndarray, log_density: Callable[[Array], Array], step: f
 def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterator[str]:
     sample, posterior = jax.jit(type(model).sample), jax.jit(type(model).sample_posterior)
     log_density = jax.jit(lambda x, values: model.log_density(x, model.theta(values), None))
-    low, high = (float(end) for end in (box.center - box.b, box.center + box.b))
+    ends = box.center - box.b, box.center + box.b
+    low, high = map(float, model.limits(box) if isinstance(model, GriddedModel) else ends)
+    slack = 1e-9 * (high - low)
     small = f"; a training sample of {model.size} may be too small for a proper posterior"
     start = jax.jit(model.start)(jnp.linspace(-0.5, 0.5, _SAMPLES), jnp.zeros(_SAMPLES), box)
 
@@ -66,15 +72,14 @@ def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterato
         if not np.isfinite(x).all():
             yield "the simulated training samples are not finite" + small * isinstance(model, GriddedModel)
             return
-        if (outside := ((x < low - 1e-9 * box.b) | (x > high + 1e-9 * box.b)).mean()) > 0:
+        if (outside := ((x < low - slack) | (x > high + slack)).mean()) > 0:
             yield f"draws fall outside the constraint ({outside:.2%} of the values): they must be truncated to the box"
         elif not whole and ((x <= low) | (x >= high)).mean() > 1e-3:
             yield "draws pile up on the box's edge: they must be truncated to it, not clipped"
         else:
-            support = (low, high) if not isinstance(model, GriddedModel) else model.limits(box)
 
-            def inside(at: Array, values: Array = values, support: Any = support) -> Array:
-                return np.where(((support[0] <= at) & (at <= support[1])).all(0), log_density(at, values), -np.inf)
+            def inside(at: Array, values: Array = values) -> Array:
+                return np.where(((low <= at) & (at <= high)).all(0), log_density(at, values), -np.inf)
 
             if _imbalance(x, inside, 1 if whole else None) > _SIGMAS:
                 yield "the simulated samples disagree with the likelihood, or a CDF or quantile with its density"
@@ -93,6 +98,10 @@ def _faults(model: OwnModel, box: Constraint, key: Array, count: int) -> Iterato
                 yield "the posterior sampler disagrees with the likelihood and the prior" + small * (
                     model.size < len(model.names)
                 )
+        if isinstance(model, DensityModel) and np.isfinite(drawn).all():
+            log_total = jax.jit(DensityModel.log_total)(model, np.median(drawn, 1), x[0, 0])
+            if abs(log_total) > _LARGEST_LOG_TOTAL:
+                yield "the density does not integrate to 1: it needs its constant, any Jacobian, and the right support"
         if isinstance(model, MarginalFunctionModel) and np.isfinite(drawn).all():
             # The density of a second sample given the first is the posterior mean of its likelihood.
             predictive = model.log_marginal(np.concatenate([x[:, :1], x[:, 1:2]]), None) - model.log_marginal(
@@ -142,7 +151,7 @@ def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any 
 
     Args:
         model: a model, or a problem from `problems.pair`.
-        box: one set, without a batch.
+        box: one set, without a batch. For another shape, the model is tested in the box that holds it.
         key: a JAX key or an integer seed. The default is fixed.
 
     Returns:
@@ -162,11 +171,12 @@ def check_model(model: Model | OwnModel | Problem, box: Constraint, *, key: Any 
     for name, given in models.items():
         one = as_own_model(with_covariates(given)).as_of_now(None)
         one.check_set(box)
+        plain = replace(box, floor=None) if isinstance(box, MappedBox) else Box(box.half_width(one.size), box.center)
         with jax.enable_x64(), np.errstate(all="ignore"), showing_progress() as progress:
             progress(f"checking {name}", 0)
             count = 20_000 if one.nanoseconds < 2000 else 4000
             check: Callable = _faults_at_rows if isinstance(one, CovariateModel) else _faults
-            found = check(one, box, jax.random.wrap_key_data(key_data(key), impl="threefry2x32"), count)
+            found = check(one, plain, jax.random.wrap_key_data(key_data(key), impl="threefry2x32"), count)
             faults += [f"{name}: {fault}" for fault in dict.fromkeys(found)]
             if one.names and not one.has_posterior_density:
                 notes.append(f"; the posterior sampler of {name} was not tested, because it has no log_prior")

@@ -1,12 +1,15 @@
 """A box on the log or the logit of the observations."""
 
 import math
+from typing import Self
 
 import numpy as np
 
+from ipjax.constraints.box import Box
+from ipjax.constraints.spread_box import SpreadBox
 from ipjax.core.constraint import Constraint, Law
 from ipjax.data import Spread
-from ipjax.numerics.modules import field
+from ipjax.numerics.modules import field, replace
 from ipjax.numerics.ranges import Range
 from ipjax.numerics.tracing import Array
 from ipjax.numerics.truncated import Truncation
@@ -27,6 +30,10 @@ class MappedBox(Constraint):
 
     def __init__(self, b: Array, center: Array, floor: Array | None, support: Range) -> None:
         self.b, self.center, self.floor, self.support = b, center, floor, support
+
+    def with_values(self, **values: Array) -> Self:
+        numbers = {"b": self.b, "center": self.center} | ({} if self.floor is None else {"floor": self.floor}) | values
+        return replace(self, **vars((SpreadBox if "floor" in numbers else Box)(**numbers)))
 
     @property
     def least_spread(self) -> Array | None:

@@ -48,7 +48,7 @@ def confining_set(pair: Pair, observed: Observed) -> Constraint | None:
         z = null.support.unbounded(observed.data.sample.values)
         usable = xp.isfinite(z)  # an observation may lie on a bound
         n = usable.sum(-1)
-        center = xp.mean(z, -1, where=usable)
+        center = xp.where(usable, z, 0).sum(-1) / n
         z = xp.where(usable, z, center[..., None])
         spread = Spread(n, center, z.std(-1) * (z.shape[-1] / n) ** 0.5, z.min(-1), z.max(-1))
         b = default_half_width(spread, center)

@@ -25,6 +25,7 @@ from ipjax.numerics.ranges import Range
 from ipjax.numerics.tracing import Array, is_traced, precisely, whole_number
 from ipjax.numerics.truncated import Truncation
 
+_MOST_TERMS = 2**14  # of the sum that checks a density's total
 _CHEAP = 50  # nanoseconds for a CDF that is quicker to bisect than a grid is to fill
 
 
@@ -55,6 +56,28 @@ class DensityModel(GriddedModel):
     def log_prior(self, values: Array) -> Array:
         return self._call(self.prior, [], values)
 
+    def float32_strain(self, largest: Array) -> Array:
+        """Any untraced call takes float64. The terms of a count's log-probability cancel, the more the larger it is."""
+        return math.inf if self.shapes else 2 + self.discrete * largest / 100
+
+    def log_total(self, values: Array, near: Array) -> Array:
+        """Of one observation's density over its support, or NaN where that reaches too far from `near` to tell."""
+        if self.discrete:
+            k = jnp.maximum(near - _MOST_TERMS // 2, np.ceil(self.support.low)) + np.arange(_MOST_TERMS)
+            terms = peaks.finite(jnp.where(k <= self.support.high, self.log_density_of(k, list(values)), -jnp.inf))
+            ends = jnp.maximum(jnp.where(k[0] - 1 < self.support.low, -jnp.inf, terms[0]), terms[-1])
+            return jnp.where(ends < -25, jax.nn.logsumexp(terms), jnp.nan)
+        log_density = functools.partial(self._log_density_on_line, list(values))
+        low, start, high = self.support.within(jnp.stack([-1e150, near, 1e150]))
+        nodes, log_weights = peaks.find(log_density, start, 1 + abs(start), low, high, 30).grid(_MOST_TERMS)
+        terms = peaks.finite(log_density(nodes))
+        reaches_bound = (((nodes <= low) | (nodes >= high)) & (terms > -10)).any()
+        return jnp.where(reaches_bound, jnp.nan, jax.nn.logsumexp(terms + log_weights))
+
+    def _log_density_on_line(self, values: list[Array], z: Array) -> Array:
+        x, log_slope = self.support.natural(z)
+        return self.log_density_of(once(x), values) + log_slope
+
     def limits(self, constraint: Constraint) -> tuple[Array, Array]:
         if isinstance(constraint, MappedBox):
             return self.sample_at(0.0, constraint), self.sample_at(1.0, constraint)
@@ -73,10 +96,7 @@ class DensityModel(GriddedModel):
             raise ValueError("a model from a density needs a Box, a SpreadBox, a Ball or a Region")
         values, floor, fineness = list(self.values(theta)), constraint.least_spread, self.fineness
         natural, mapped, zeros = self.support.natural, self.support.within, jnp.zeros_like(theta.scale)
-
-        def log_density(z: Array) -> Array:
-            x, log_slope = natural(z)
-            return self.log_density_of(once(x), values) + log_slope
+        log_density = functools.partial(self._log_density_on_line, values)
 
         def between(*ends: Array) -> Truncation:
             low, high = (end + zeros for end in ends)

@@ -79,10 +79,6 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
         return len(self.names) == 2
 
     @property
-    def float32_strain(self) -> float:
-        return math.inf if self.shapes else len(self.names)
-
-    @property
     def posterior_noise(self) -> int:
         return len(self.names)
 
@@ -225,8 +221,9 @@ class GriddedModel(OwnModel, Quadrature, Approximate):
             sample = ", ".join(f"{value:.4g}" for value in x[:, failed.argmax()])
             raise ValueError(
                 f"the posterior of {' and '.join(self.names)} given the training sample ({sample}) is improper, or the "
-                "log-density or the prior is not finite there; give a prior that falls off faster, a larger size= in "
-                "the pair, or a Box without such samples"
+                "log-density or the prior is not finite there. Check support= and discrete=, and that the log-density "
+                "does not underflow; or give a prior that falls off faster, a larger size= in the pair, or a Box "
+                "without such samples"
             )
         return float(np.nan_to_num(abs(of_marginal), nan=1).clip(0, 1).mean() + abs(np.nanmean(of_draw.clip(-1, 1))))
 
