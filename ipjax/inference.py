@@ -110,9 +110,9 @@ class Task(NamedTuple):
         if self.request.constraint is None and job.arrays.null_nodes is None and not is_traced(n):
             bound = np.log(np.max(n)) / 2  # a default box is as wide as the data: at most √n root mean squares
         estimator, allowed = self.estimator, self.goal.se * (budget.SLACK if self.goal.insist else 1)
-        while (
-            estimator.refinement < 4 and not is_traced(errors := job.errors_of(estimator)) and np.any(errors > allowed)
-        ):
+        while estimator.refinement < 4:
+            if is_traced(errors := job.errors_of(estimator)) or not np.any(errors > allowed):
+                break
             estimator = dataclasses.replace(estimator, refinement=2 * estimator.refinement)
         return choice.with_solved_table(estimator, job.kernels, shortfalls, bound)
 

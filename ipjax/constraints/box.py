@@ -55,6 +55,10 @@ class Box(Constraint):
     def interval(self) -> tuple[Array, Array] | None:
         return self.center - self.b, self.center + self.b
 
+    @property
+    def is_box(self) -> bool:
+        return self.interval is not None
+
     def restrict(self, law: Law) -> Truncation:
         return law.between(self.center - self.b, self.center + self.b)
 

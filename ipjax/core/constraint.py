@@ -166,6 +166,11 @@ class Constraint(Module):
         """(low, high), if the set is just that interval in every coordinate."""
         return None
 
+    @property
+    def is_box(self) -> bool:
+        """Whether that interval reaches b to each side of the centre, as the priors that are solved on grids assume."""
+        return False
+
     def interval_for(self, size: int) -> tuple[Array, Array] | None:
         """The same for samples of one size. A single value's ball is an interval too."""
         return self.interval

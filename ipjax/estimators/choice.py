@@ -67,7 +67,7 @@ def _kind(problem: Problem, constraint: Constraint, name: str, goal: Goal) -> ty
             return Exact
         if problem.reciprocal and recurrent and constraint.has_mass:
             return ClosedForm
-        if isinstance(problem.pair.null, SolvedPair) and constraint.interval is not None:
+        if isinstance(problem.pair.null, SolvedPair) and constraint.is_box:
             return SolvedPriors
     if name == "auto":
         costly = any(model.costly_marginal for model in approximate_models(problem.pair))

@@ -159,7 +159,7 @@ class NormalModel(TabulatedPrior, NormalSamples, GroupMeans):
 
     def solves_prior(self, alternative: VectorisedModel, constraint: Constraint) -> bool:
         boundary = self.scale.boundary
-        if self.scale.side != "below" or constraint.interval is None:
+        if self.scale.side != "below" or not constraint.is_box:
             return False
         return is_traced(boundary) or bool(np.all(boundary >= variance_prior.LEAST_BOUNDARY))
 
