@@ -41,12 +41,12 @@ def _arrivals(result: Comparison) -> np.ndarray:
     return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(shares, kind="stable")]
 
 
-def _counts(arrivals: np.ndarray) -> np.ndarray:
-    if len(arrivals) <= MOST_POINTS:
+def _counts(arrivals: np.ndarray, points: int) -> np.ndarray:
+    if len(arrivals) <= points:
         return np.arange(1, len(arrivals) + 1)
     every_group_seen = np.unique(arrivals, return_index=True)[1].max() + 1
     early = np.minimum(every_group_seen + np.arange(1, 3), len(arrivals))  # where the evidence usually begins
-    return np.union1d(early, np.linspace(every_group_seen, len(arrivals), MOST_POINTS - 2).round().astype(int))
+    return np.union1d(early, np.linspace(every_group_seen, len(arrivals), points - 2).round().astype(int))
 
 
 def _constraint_for(result: Comparison, groups: list[np.ndarray]) -> Constraint | None:
@@ -60,9 +60,9 @@ def _constraint_for(result: Comparison, groups: list[np.ndarray]) -> Constraint 
         return None
 
 
-def _by_rows(result: RowComparison, keywords: dict[str, Any]) -> Accumulation:
+def _by_rows(result: RowComparison, points: int, keywords: dict[str, Any]) -> Accumulation:
     """Each count of rows has its own designs, and so its own problem."""
-    counts = _counts(np.zeros(int(result.n), np.int8))
+    counts = _counts(np.zeros(int(result.n), np.int8), points)
     log_bf10, se, reliable = np.full(len(counts), np.nan), np.full(len(counts), np.nan), np.zeros(len(counts), bool)
     for place, count in enumerate(counts):
         try:
@@ -75,15 +75,15 @@ def _by_rows(result: RowComparison, keywords: dict[str, Any]) -> Accumulation:
     return Accumulation(counts, log_bf10, se, reliable)
 
 
-def accumulate(result: Comparison, **keywords: Any) -> Accumulation:
+def accumulate(result: Comparison, points: int = MOST_POINTS, **keywords: Any) -> Accumulation:
     """The test repeated on the first n observations, each time with their default box unless one was chosen."""
     result.require_single("evidence by observation")
     if any(isinstance(group, Summary) for group in result.groups):
         raise ValueError("evidence by observation needs the observations in order, and a Summary does not hold them")
     if isinstance(result, RowComparison):
-        return _by_rows(result, keywords)
+        return _by_rows(result, points, keywords)
     arrivals = _arrivals(result)
-    counts, defined = _counts(arrivals), {}
+    counts, defined = _counts(arrivals, points), {}
     for place, count in enumerate(counts):
         sizes = np.bincount(arrivals[:count], minlength=len(result.groups))
         groups = [group[:size] for group, size in zip(result.groups, sizes, strict=True)]

@@ -44,10 +44,10 @@ def set_title(ax: "Axes", *lines: str) -> None:
     ax.set_title("\n".join(textwrap.fill(line, 60) for line in lines), loc="left", fontsize="medium", **AS_TYPED)
 
 
-def add_legend(ax: "Axes") -> None:
+def add_legend(ax: "Axes", loc: Any = "best") -> None:
     count = len(ax.get_legend_handles_labels()[0])
     for text in ax.legend(
-        fontsize="small" if count < 10 else "xx-small", ncols=1 + (count > 4) + count // 20
+        loc=loc, fontsize="small" if count < 10 else "xx-small", ncols=1 + (count > 4) + count // 20
     ).get_texts():
         text.set(**AS_TYPED)
 

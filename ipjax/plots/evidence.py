@@ -10,7 +10,7 @@ import numpy as np
 from ipjax import inference
 from ipjax.core.constraint import Constraint
 from ipjax.design import DesignAnalysis
-from ipjax.everyday.accumulation import accumulate, in_step
+from ipjax.everyday.accumulation import MOST_POINTS, accumulate, in_step
 from ipjax.everyday.result import Comparison
 from ipjax.plots.axes import (
     AS_TYPED,
@@ -77,8 +77,13 @@ def _against(ax: "Axes", varied: str, sweep: Result, own: Result, name: str, thr
 
 
 def _is_costly(result: Comparison) -> bool:
-    """Each point then needs its own long chains, so a plot fixes the work and marks what falls short."""
+    """Each point then needs long chains, so a plot fixes the work and marks what falls short."""
     return result.estimator == "bridge" and (result.problem.pair.relayed or result.problem.needs == "spread")
+
+
+def _points(result: Comparison, usual: int) -> int:
+    """Fewer where each runs its own chains."""
+    return _COSTLY_POINTS if result.estimator == "bridge" else usual
 
 
 @contextlib.contextmanager
@@ -107,7 +112,7 @@ def sequential(result: Comparison, ax: "Axes | None" = None, **keywords: Any) ->
     'number of observations'
     """
     with _repeating(result, keywords) as keywords:
-        path = accumulate(result, **keywords)
+        path = accumulate(result, _points(result, MOST_POINTS), **keywords)
     ax, first = one_panel(ax), path.n[np.isfinite(path.log_bf10).argmax()]
     _band(ax, *path, marker=".")
     if first > 1:
@@ -154,7 +159,7 @@ def robustness(
                 bounds = curves.box_and_range(result.problem, result.data, b_range, result.constraint)[1]
             else:
                 bounds = curves.floor_range_of(result.constraint, floor_range)
-            points = _COSTLY_POINTS if _is_costly(result) else _ROBUSTNESS_POINTS
+            points = _points(result, _ROBUSTNESS_POINTS)
             sets = result.constraint.with_values(**{vary: np.geomspace(bounds[0], bounds[1], points)})
             sweep, ax = inference.bayes_factor(result.problem, result.data, sets, **keywords), one_panel(ax)
             _against(ax, vary, sweep, result, f"{'chosen' if result.chosen_box else 'default'} {vary}")
@@ -220,6 +225,6 @@ def design(analysis: DesignAnalysis, axes: "Sequence[Axes] | None" = None) -> "t
         chance, se = getattr(analysis, name)[order], getattr(analysis, f"{name}_se")[order]
         bottom.errorbar(n, chance, 2 * se, marker=".", color=color, label=name)
     bottom.set(ylim=(-0.03, 1.03), xlabel="sample size n", ylabel=f"chance of a factor of {analysis.threshold:g}")
-    add_legend(top)
+    add_legend(top, "upper right" if analysis.null_is_true else "upper left")  # "best" does not see the bars
     add_legend(bottom)
     return top, bottom
