@@ -44,6 +44,17 @@ def test_a_larger_set_has_distinct_rows():
     assert_uniform(ipjax.full_rank_rows(design, size=3), design)
 
 
+def test_weighted_sets_estimate_a_mean_over_the_sets_of_full_rank():
+    design, trials = np.column_stack([np.ones(7), np.arange(7) == 2, [0, 0, 1, 2, 3, 3, 5]]), np.arange(1.0, 8)
+    rows, log_factors = rows_of(("a", "b", "c"), design, "null", trials=trials), -abs(design[:, 2] - 2)
+    chosen, log_weights = jax.jit(FullRankRows.weighted)(rows, trials, np.tile(log_factors, (2**13, 1)), NOISE)
+    terms = DRAW(rows, NOISE).tries * np.exp(log_weights + log_factors[chosen.rows].sum(0))
+    sets = np.array(list(itertools.combinations(range(7), 3)))
+    sets = sets[np.linalg.matrix_rank(design[sets]) == 3]
+    exact = np.average(np.exp(log_factors[sets].sum(1)), weights=trials[sets].prod(1))
+    assert abs(terms.mean() - exact) < 4 * np.hypot(terms.std(), exact) / len(terms) ** 0.5
+
+
 def test_rare_levels_cost_no_rejections():
     levels = np.repeat(np.arange(12), [1, 1, 2, *[300] * 9])
     assert ipjax.full_rank_rows(np.column_stack([np.ones(len(levels)), np.eye(12)[levels, 1:]])).tries == 2

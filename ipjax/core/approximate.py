@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ipjax.core.constraint import Constraint
 from ipjax.core.pair import Pair
 from ipjax.core.vectorised import VectorisedModel
-from ipjax.numerics.tracing import Array
 
 
 class Approximate(VectorisedModel):
@@ -18,10 +17,6 @@ class Approximate(VectorisedModel):
     @abc.abstractmethod
     def costly_marginal(self) -> bool:
         """Whether mᴺ(x) is most of a step's cost, so that an estimator should ask for it only at the chain's own x."""
-
-    @abc.abstractmethod
-    def float32_strain(self, largest: Array) -> Array:
-        """For a set whose numbers are up to `largest`: above 1 where float64 is better, infinite if float32 fails."""
 
 
 def approximate_models(pair: Pair) -> Iterator[Approximate]:

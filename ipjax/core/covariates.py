@@ -42,6 +42,8 @@ class Proposal(NamedTuple):
     log_tilt: Callable[[PyTree], Array] = lambda _: 0.0  # of a design's chance over the chain's, up to a constant
     # From uniforms and the chain's designs: as many more, and the log of an unbiased estimate of that constant.
     draw_design: Callable[[Array, PyTree], tuple[PyTree, Array]] = lambda _, own: (own, 0.0)
+    # For a model whose `designs_follow` θ: from uniforms, θ and the chain's designs, one for each θ and its log weight.
+    design_for: Callable[[Array, Theta, PyTree], tuple[PyTree, Array]] = lambda *_: (None, 0.0)
 
     @staticmethod
     def at_point() -> "Proposal":
@@ -70,10 +72,12 @@ class TransitionDensity(WithCovariates):
 
     forgets_quickly: ClassVar[bool] = False  # a few steps are burn-in enough
 
+    designs_follow: bool = field(static=True, kw_only=True, default=False)  # each θ needs a design drawn to suit it
+
     @property
     @abc.abstractmethod
     def likelihood_nanoseconds(self) -> float:
-        """A nominal cost of the data's likelihood at one θ."""
+        """A nominal cost of the data's likelihood at one θ, and of a design that follows it."""
 
     @abc.abstractmethod
     def log_half_transition(self, theta: Theta, origin: Origin, design: PyTree) -> Array:

@@ -19,6 +19,7 @@ from ipjax.numerics.lanes import once
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, PyTree
 
+_FOLLOWED_PARTNERS = 16
 _PARTNERS = 4  # chains whose parameters are tried at each design, which costs far less than drawing another
 
 
@@ -32,7 +33,8 @@ def _sharing_and_cost(pair: Pair, lanes: int) -> tuple[int, float]:
     chain = null.nanoseconds + alternative.nanoseconds
     likelihoods = null.likelihood_nanoseconds + alternative.likelihood_nanoseconds
     wanted = 6 * likelihoods / chain
-    sharing = math.gcd(lanes, 1 << int(math.log2(max(min(wanted, 16), wanted / 8, 1))))
+    wanted = wanted / 32 if alternative.designs_follow else max(min(wanted, 16), wanted / 8)
+    sharing = math.gcd(lanes, 1 << int(math.log2(max(wanted, 1))))
     return sharing, 0.75 * chain + likelihoods / sharing
 
 
@@ -41,10 +43,15 @@ class DensityWeights(BridgeWeights):
     def noise_size(self) -> int:
         return DESIGN_NOISE + self.row.pair.data_noise
 
+    @property
+    def _designs_follow(self) -> bool:
+        return self.row.pair.having(TransitionDensity)[1].designs_follow
+
     def first_paths(self, like: Array) -> Weighted:
         """The paths are the alternative's latest weighted draws, so that a posterior needs no other program."""
         loc = jax.eval_shape(lambda: self.row.pair.alternative.start(like, like, self.row.constraint)).loc
-        zeros = jnp.zeros(2 * len(like) // _sharing_and_cost(self.row.pair, len(like))[0], like.dtype)
+        count = len(like) // _sharing_and_cost(self.row.pair, len(like))[0]
+        zeros = jnp.zeros(count if self._designs_follow else 2 * count, like.dtype)
         return Theta(jnp.tile(zeros, (len(loc), 1)), zeros), zeros
 
     def terms(self, paths: Weighted, step: Step, u: Array) -> tuple[Sums, Weighted]:  # type: ignore[override]
@@ -64,7 +71,17 @@ class DensityWeights(BridgeWeights):
                 lambda first, second: jnp.concatenate([first, second[..., :count]], -1), proposed, chained
             )
 
-        def one(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, to: Theta) -> Weighted:
+        def followed(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, _: Theta) -> Weighted:
+            proposal = model.proposal(self.data, nodes)
+            thetas = jax.tree.map(once, proposal.draw(theta_u[: model.data_noise, :count]))
+            designs, log_weight = proposal.design_for(design_u[:, :count], thetas, design)
+            turns = (np.arange(_FOLLOWED_PARTNERS)[:, None] * (count | 1) + np.arange(count)) % lanes
+            log_prior = model.log_half_transition(
+                thetas, origin._replace(thetas=take(origin.thetas, (..., turns))), designs
+            )
+            return thetas, proposal.log_likelihood(thetas) + log_prior + log_weight - proposal.log_density(thetas)
+
+        def balanced(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, to: Theta) -> Weighted:
             proposal = model.proposal(self.data, nodes)
             tilted, log_constant = proposal.draw_design(design_u, design)
             thetas = jax.tree.map(once, joined(proposal.draw(theta_u[: model.data_noise, :count]), to))
@@ -76,6 +93,7 @@ class DensityWeights(BridgeWeights):
             pooled = jnp.concatenate([jax.nn.logsumexp(log_shares[:-1], 0) + log_constant, log_shares[-1]])
             return thetas, proposal.log_likelihood(thetas) + pooled
 
+        one = followed if self._designs_follow else balanced
         back, forth = Origin(alternative, step.theta1, step.x_back), Origin(null, step.origin, step.x)
         return (
             one(null, self.arrays.null_nodes, back, step.design_back, step.theta0),
@@ -89,6 +107,9 @@ class PriorDensity(Bridge):
     One θ comes from a proposal q near the data's posterior, and one from k itself, which reaches the far tails of
     separated data. The balance heuristic weighs them. As the likelihood is the costly part, s lanes share a draw from
     q and only one of them offers its own, so each term is f(y | θ) k / (k + s q), which is bounded.
+
+    Where the designs that matter change with θ, k's own draws never reach the posterior. Then θ comes from q alone,
+    and the model draws a design to suit it.
     """
 
     name, variant, summing = "two-sided", "density", DensityWeights

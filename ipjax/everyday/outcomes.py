@@ -79,8 +79,5 @@ class BinaryComparison(RowComparison):
         found = super()._summaries(quantities, level)
         return found | {name: RatioInterval.from_logs(found[name]) for name in found if name.startswith(ODDS_RATIO)}
 
-    def null_prior_draws(self, count: int) -> None:
-        """There is no scale at which to draw the prior."""
-
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"success": self.success}

@@ -16,12 +16,13 @@ from jax.scipy import linalg, special
 
 from ipjax import data as checked
 from ipjax.core.constraint import Constraint, Frame
-from ipjax.core.covariates import Origin, Proposal, TransitionDensity
+from ipjax.core.covariates import DESIGN_NOISE, Origin, Proposal, TransitionDensity
 from ipjax.core.values import Data, Fit, Observed, Sample, Theta
+from ipjax.models import weighted_sets
 from ipjax.models.training_sets import Chosen, FullRankRows, Tilt, orthogonalised, total
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
-from ipjax.numerics.mixtures import Mixture
+from ipjax.numerics.mixtures import Mixture, StudentMixture
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.tracing import Array, namespace, precisely
 from ipjax.numerics.truncated import Truncation
@@ -35,6 +36,10 @@ class Link(NamedTuple):
     log_slope: Callable[[Array], Array]  # log dt/dη
     inverse: Callable[[Array, Array], Array]  # η from w, which is 1 - t where the second argument holds, and else t
     symmetric: bool
+
+    def log_jeffreys(self, eta: Array) -> Array:
+        """Of one trial: (dt/dη) / √(t (1 - t))."""
+        return self.log_slope(eta) - sum(self.logs(eta)) / 2
 
 
 def _logistic_logs(eta: Array) -> tuple[Array, Array]:
@@ -79,6 +84,10 @@ LINKS = {
 
 _STEPS = 2.0 ** -np.arange(-1, 5)  # the multiples of a scoring step that are tried
 _TERM_NANOSECONDS = 6  # of one row's likelihood
+_LEAST_UNSTEADINESS = 5
+_MOST_FOLLOWED = 3 * 10**7  # products of two columns, which are held at once
+_ROUNDS, _MOST_BLOCKS, _BLOCK = 5, 32, 128  # of draws, to which a proposal for separated data is fitted
+_ROUND_NANOSECONDS = 10**8
 _LEAST_GAIN = 6  # in the variance, for which a second, tilted design is worth drawing
 
 
@@ -113,6 +122,13 @@ class Mode(NamedTuple):
     leverages: Array
 
 
+class Nodes(NamedTuple):
+    mixture: Mixture
+    tilt: Tilt
+    unsteadiness: Array  # the variance of η about its stratum's mean, summed over the rows by their leverages
+    fitted: StudentMixture | None = None  # takes the mixture's place where designs follow β
+
+
 def _theta(coefficients: Array) -> Theta:
     return Theta(coefficients, jnp.ones_like(coefficients[0]))
 
@@ -128,6 +144,7 @@ class BinomialModel(TransitionDensity):
     simulated: int = field(static=True)  # the other model's training size
     design_nanoseconds: float = field(static=True)
     observations: int = field(static=True)
+    strain: float = field(static=True)
 
     forgets_quickly = True  # half a transition passes on one bit for each coefficient, and flips it one time in four
 
@@ -141,7 +158,7 @@ class BinomialModel(TransitionDensity):
 
     @property
     def data_noise(self) -> int:
-        return self.size + 1
+        return self.size + 1 + 2 * self.designs_follow
 
     @property
     def nanoseconds(self) -> float:
@@ -149,7 +166,23 @@ class BinomialModel(TransitionDensity):
 
     @property
     def likelihood_nanoseconds(self) -> float:
-        return _TERM_NANOSECONDS * self.observations
+        following = weighted_sets.nanoseconds(self.observations, self.size) * self.designs_follow
+        return _TERM_NANOSECONDS * self.observations + following
+
+    def float32_strain(self, largest: Array) -> Array:
+        return max(self.strain, 2 * self.designs_follow)
+
+    def needs_following(self, data: Data) -> bool:
+        """Whether, for any of a flat batch, designs that follow β are worth their cost.
+
+        Without them the variance is about exp(unsteadiness / 2) times as large. Complete separation gives an
+        unsteadiness of about 2 for each column.
+        """
+        if self.observations * self.size**2 > _MOST_FOLLOWED:
+            return False
+        cost = weighted_sets.nanoseconds(self.observations, self.size) / (self.nanoseconds + self.observations / 2)
+        threshold = min(max(2 * math.log(cost) + 1, _LEAST_UNSTEADINESS), 1.5 * self.size)
+        return bool((cast(Nodes, self.fit(data, 0).nodes).unsteadiness > threshold).any())
 
     def without_covariates(self) -> Self:
         return replace(self, covariates=None, names=())  # so that other columns of the same shape compile nothing
@@ -184,11 +217,10 @@ class BinomialModel(TransitionDensity):
         """k = |det X| ∏ (2 / π) (a t + (1 - a)(1 - t)) (dt/dη) / √(t (1 - t)), with a the origin's probabilities."""
         link, eta = LINKS[self.link], once(self._predictors(theta, design))
         contrasts = 2 * link.probability(cast(BinomialModel, origin.model)._predictors(origin.thetas, design)) - 1
-        success, failure = link.logs(eta)
         agreement = once(contrasts * once(2 * link.probability(eta) - 1)[:, None])
         signs = (1, -1) if link.symmetric else (1,)  # such a link has a symmetric prior
         products = once(total([math.prod(1 + sign * agreement) for sign in signs])) / len(signs)
-        jacobians = once(link.log_slope(eta) + (jnp.log(design.squares / np.pi**2) - success - failure) / 2)
+        jacobians = once(link.log_jeffreys(eta) + jnp.log(design.squares / np.pi**2) / 2)
         return once(jnp.log(total(products) / len(products)) + total(jacobians))
 
     def _log_terms(self, data: Data, coefficients: Array) -> Array:
@@ -199,25 +231,31 @@ class BinomialModel(TransitionDensity):
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
         return self._log_terms(data, theta.loc).sum(-1)
 
-    def proposal(self, data: Data, nodes: tuple[Mixture, Tilt]) -> Proposal:
-        mixture, tilt = nodes
+    def proposal(self, data: Data, nodes: Nodes) -> Proposal:
+        (mixture, tilt, _, fitted), (rows, weights) = nodes, self.covariates
 
         def log_likelihood(theta: Theta) -> Array:
             return (self._log_terms(data, theta.loc) - once(self._log_terms(data, mixture.place[:, None]))).sum(-1)
 
         def draw_design(u: Array, own: Chosen) -> tuple[Chosen, Array]:
             def tilted() -> tuple[Chosen, Array]:
-                found = self.covariates.rows.tilted(tilt).draw(u)
+                found = rows.tilted(tilt).draw(u)
                 return found, jnp.log(found.acceptance * own.tries).astype(u.dtype)
 
             return jax.lax.cond(tilt.log_factors.any(), tilted, lambda: (own, jnp.zeros((), u.dtype)))
 
+        def design_for(u: Array, theta: Theta, own: Chosen) -> tuple[Chosen, Array]:
+            log_factors = LINKS[self.link].log_jeffreys(theta.loc.T @ rows.basis)
+            design, log_weight = rows.weighted(weights, log_factors, u)
+            return design, log_weight + jnp.log(own.tries).astype(u.dtype)
+
         return Proposal(
-            lambda u: _theta(mixture.draw(u)),
-            lambda theta: mixture.log_density(theta.loc),
+            lambda u: _theta((fitted or mixture).draw(u)),
+            lambda theta: (fitted or mixture).log_density(theta.loc),
             log_likelihood,
             lambda design: total(tilt.log_factors[design.rows]),
             draw_design,
+            design_for,
         )
 
     def observe(self, raw: Any) -> Observed:
@@ -234,11 +272,14 @@ class BinomialModel(TransitionDensity):
         data = Data(n[..., None], np.zeros(1), Sample(successes, trials))
         return Observed(Frame(np.zeros(np.shape(share))[()], np.float64(1)), data, spread)
 
-    def check(self, observed: Observed) -> Observed:
-        return self.covariates.rows.asking_for_precision(observed)
-
     def fit(self, data: Data, tolerance: float) -> Fit:
-        return precisely(functools.partial(_fits, self.link), self.covariates, data.sample)
+        found = precisely(functools.partial(_fits, self.link), self.covariates, data.sample)
+        if not self.designs_follow:
+            return found
+        blocks = int(np.clip(_ROUND_NANOSECONDS / self.likelihood_nanoseconds / _BLOCK, 4, _MOST_BLOCKS))
+        fitting = functools.partial(_fitted_mixtures, self.link, blocks)
+        fitted = precisely(fitting, self.covariates, data.sample, found.nodes.mixture)
+        return found._replace(nodes=found.nodes._replace(fitted=fitted))
 
     def parameters(self, theta: Theta) -> dict[str, Array]:
         coefficients = namespace(self, theta).tensordot(self.covariates.rows.to_coefficients, theta.loc, 1)
@@ -263,6 +304,9 @@ class EvenOdds(BinomialModel):
 
     def proposal(self, data: Data, nodes: Any) -> Proposal:
         return Proposal.at_point()
+
+    def needs_following(self, data: Data) -> bool:
+        return False
 
     def fit(self, data: Data, tolerance: float) -> Fit:
         assert data.sample is not None
@@ -307,7 +351,7 @@ def _fit(link: Link, covariates: Covariates, sample: Sample) -> Fit:
     """The proposal's constants were tuned on ordinary and separated data. They affect only the variance."""
     (rows, weights), mode = covariates, _mode(link, covariates.rows.basis, *sample)
     eta = mode.place @ rows.basis
-    log_factors = link.log_slope(eta) + (jnp.log(mode.variances + 1e-30) - sum(link.logs(eta))) / 2
+    log_factors = link.log_jeffreys(eta) + jnp.log(mode.variances + 1e-30) / 2
     # Sets of rows with high leverage give most of the prior near the mode.
     tilt = rows.tilt(weights, jnp.exp(jnp.maximum(log_factors - log_factors.max(), -30)))
     factors = jnp.exp(tilt.log_factors)
@@ -315,11 +359,39 @@ def _fit(link: Link, covariates: Covariates, sample: Sample) -> Fit:
     tilt = tilt._replace(log_factors=tilt.log_factors * (gain > _LEAST_GAIN))
     # The variance of a typical row's η is small where the posterior is nearly normal.
     rate = jnp.clip(mode.leverages @ mode.variances / rows.size / 2, 0.02, 0.7)
-    mixture = Mixture(mode.place + mode.outward, mode.root, mode.inverse_root, 3 * mode.outward, rate)
+    by_stratum = functools.partial(jax.ops.segment_sum, segment_ids=rows.strata_of_rows(), num_segments=rows.size)
+    shared = ((by_stratum((mode.leverages * rows.basis).T) @ mode.inverse_root.T) ** 2).sum(1)
+    unsteadiness = mode.leverages @ mode.variances - (shared / (by_stratum(mode.leverages) + 1e-30)).sum()
+    width = 1 + jnp.clip(0.45 * (unsteadiness / rows.size - 0.3), 0, 0.5)
+    mixture = Mixture(mode.place + mode.outward, mode.root / width, mode.inverse_root * width, 3 * mode.outward, rate)
     height = _terms(link.logs(mixture.place @ rows.basis), *sample).sum()
-    return Fit(height, 0 * rate, 0 * rate + 1, (mixture, tilt))  # type: ignore[arg-type]
+    return Fit(height, 0 * rate, 0 * rate + 1, Nodes(mixture, tilt, unsteadiness))  # type: ignore[arg-type]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _fits(link: str, covariates: Covariates, samples: Sample) -> Fit:
     return jax.lax.map(lambda sample: _fit(LINKS[link], covariates, sample), samples)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _fitted_mixtures(name: str, blocks: int, covariates: Covariates, samples: Sample, modes: Mixture) -> StudentMixture:
+    """Fitted to the posterior under the prior Σ |det X_S| ∏ Jeffreys, which is near the integral prior."""
+    link, (rows, weights) = LINKS[name], covariates
+
+    def one(sample: Sample, mode: Mixture) -> StudentMixture:
+        def block(mixture: StudentMixture, key: Array) -> tuple[Array, Array]:
+            u = noise.from_key(key, DESIGN_NOISE + rows.size + 3, jnp.zeros(_BLOCK))
+            coefficients = mixture.draw(u[DESIGN_NOISE:])
+            eta = coefficients.T @ rows.basis
+            design, log_weight = rows.weighted(weights, log_factors := link.log_jeffreys(eta), u[:DESIGN_NOISE])
+            log_prior = (jnp.log(design.squares.T) / 2 + jnp.take_along_axis(log_factors, design.rows.T, 1)).sum(1)
+            return coefficients.T, log_weight + log_prior + _terms(link.logs(eta), *sample).sum(1)
+
+        def refit(mixture: StudentMixture, keys: Array) -> tuple[StudentMixture, None]:
+            points, log_target = jax.lax.map(functools.partial(block, mixture), keys)
+            return mixture.refitted(points.reshape(-1, rows.size).T, log_target.ravel()), None
+
+        keys = jax.random.split(jax.random.key(0), (_ROUNDS, blocks))
+        return jax.lax.scan(refit, StudentMixture.along_ray(mode), keys)[0]
+
+    return jax.lax.map(lambda both: one(*both), (samples, modes))

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax.core.covariates import DESIGN_NOISE
-from ipjax.core.values import Observed
 from ipjax.data import root_mean_square
+from ipjax.models import weighted_sets
 from ipjax.models.linear import factoring
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once
@@ -28,7 +28,6 @@ _COLLINEAR = 1e-9  # the part of a column's length that the others must leave
 _SINGULAR = {4: 4e-6, 8: 1e-11}  # by the bytes in a float: what rounding can leave of `_clearance` in a singular set
 _PILOTS = 2**8, 2**12, 2**15  # proposals, from which the share that is accepted is estimated
 _LEAST_ACCEPTED = 8
-_COARSE = 5  # over a set's clearance, it passes 1e4 where float32 loses the smallest pivots
 _UNROLLED = 8
 _LEAST_LISTED = 4096
 
@@ -109,6 +108,7 @@ class FullRankRows(Module):
     weights: Array | None  # their running share, counted from j in stratum j
     chances: Array  # [j, r, c]: that stratum j gives at most c of the r rows that the earlier ones left
     strata: Array  # how many are in use
+    log_mass: Array  # of all the sets that can be proposed, each with the product of its rows' weights
     clearance: Array  # of an ill-conditioned set that is not rare
     size: int = field(static=True)
     tries: int = field(static=True)  # about how many sets are proposed for each that is kept
@@ -117,10 +117,10 @@ class FullRankRows(Module):
     def nanoseconds(self) -> float:
         return self.tries * (self.size**3 / 4 + 20 * self.size)
 
-    def asking_for_precision(self, observed: Observed) -> Observed:
-        """With a statistic that is large where sets are nearly singular. Beyond 1e4 one asks for float64."""
-        statistics = namespace(observed, self).maximum(observed.data.statistics, _COARSE / self.clearance)
-        return observed._replace(data=observed.data._replace(statistics=statistics))
+    @property
+    def float32_strain(self) -> float:
+        """See `VectorisedModel.float32_strain`. Nearly singular sets lose their smallest pivots."""
+        return 0 if self.clearance > 5e-4 else 2 if self.clearance > 1.5e-5 else math.inf
 
     def at(self, rows: Array) -> Array:
         """The basis at some rows, on axes (columns, ...)."""
@@ -180,10 +180,27 @@ class FullRankRows(Module):
         found = jax.lax.while_loop(lambda state: (state[1] < lanes) & (state[0] < limit), propose, start)
         return jax.tree.map(jnp.transpose, found[2])
 
+    def weighted(self, weights: Array, log_factors: Array, u: Array) -> tuple[Chosen, Array]:
+        """For each lane, a set that suits its `log_factors` (lanes, rows), and the log of its importance weight.
+
+        `weights` are those that the rows have in `draw`. The importance weight lacks the factor `Chosen.tries`.
+        """
+        u = noise.hashed(noise.seed_of(u), 0, 2 * self.size, u.dtype).reshape(self.size, 2, -1)
+        rows, log_chance = weighted_sets.draw(self.basis, jnp.log(weights) + log_factors, u)
+        squares = orthogonalised(self.at(rows), self.size)[1]
+        full = _clearance(squares) > _SINGULAR[u.dtype.itemsize]
+        log_orders = self.log_mass + math.lgamma(self.size + 1)
+        log_weight = jnp.where(full, jnp.log(weights[rows]).sum(0) - log_orders - log_chance, -1e30)
+        return Chosen(rows, jnp.where(full, jnp.stack(squares), 1)), log_weight
+
+    def strata_of_rows(self) -> Array:
+        places = jnp.searchsorted(self.edges, np.arange(len(self.order)), "right") - 1
+        return jnp.empty_like(places).at[self.order.astype(np.int32)].set(places)
+
     def tilt(self, weights: Array, factors: Array) -> Tilt:
         """Toward chances in proportion to `factors` times the `weights` that the rows have now."""
         count, order, edges = len(self.order), self.order.astype(np.int32), self.edges.astype(np.int32)
-        stratum, extra = jnp.searchsorted(edges, np.arange(count), "right") - 1, max(7 * count, _LEAST_LISTED)
+        stratum, extra = self.strata_of_rows()[order], max(7 * count, _LEAST_LISTED)
 
         def shares(values: Array) -> Array:
             return values / jax.ops.segment_sum(values, stratum, len(edges))[stratum]
@@ -264,7 +281,7 @@ def _chances(limits: list[tuple[int, int]], shares: list[float], size: int) -> t
 
 def _best_split(
     values: np.ndarray, basis: np.ndarray, weights: np.ndarray, size: int
-) -> tuple[list[np.ndarray], np.ndarray]:
+) -> tuple[float, np.ndarray, list[np.ndarray]]:
     """The split that proposes the least mass accepts most often."""
     known: dict[bytes, tuple[int, int]] = {}
 
@@ -279,8 +296,7 @@ def _best_split(
         (*_chances([limits(rows) for rows in strata], [weights @ rows for rows in strata], size), strata)
         for strata in _splits(needed, len(values))
     ]
-    _, chances, strata = min(found, key=lambda one: one[0])
-    return strata, chances
+    return min(found, key=lambda one: one[0])
 
 
 def check_columns(columns: int, role: str) -> None:
@@ -298,12 +314,12 @@ def rows_of(
         raise ValueError(f"too few rows: a training sample of the {role} design takes {size}, but it has {count}")
     basis, to_coefficients = _orthogonal(names, values, role)
     weights = np.ones(count) if trials is None else trials
-    strata, chances = _best_split(values, basis, weights, size)
+    log_mass, chances, strata = _best_split(values, basis, weights, size)
     members = [np.flatnonzero(rows) for rows in strata]
     edges = np.pad(np.cumsum([0, *map(len, members)]), (0, size + 1 - len(strata)), "edge")
     running = np.concatenate([j + weights[rows].cumsum() / weights[rows].sum() for j, rows in enumerate(members)])
     layout = np.concatenate(members), edges, None if trials is None else running, chances, np.int32(len(strata))
-    found = FullRankRows(basis, to_coefficients, *layout, np.float64(1), int(size), 1)
+    found = FullRankRows(basis, to_coefficients, *layout, log_mass, np.float64(1), int(size), 1)
 
     generator, part = np.random.default_rng(0), min(_PILOTS[0], 2**20 // size**2) if count > size else _LEAST_ACCEPTED
     for pilot in _PILOTS:

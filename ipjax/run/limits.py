@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 
-from ipjax.core.approximate import approximate_models
 from ipjax.data import refuse
 from ipjax.estimators.base import Estimator
 from ipjax.numerics.tracing import Array, namespace
@@ -40,7 +39,8 @@ def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array
     offset = 1 if prior_shape is None or prior_shape.located else abs(null.fixed_location)
     return (
         (largest > 3e6 * patience)
-        | (sum(model.float32_strain(largest) > patience for model in approximate_models(rows.pair)) > 0)
+        | (rows.pair.null.float32_strain(largest) > patience)
+        | (rows.pair.alternative.float32_strain(largest) > patience)
         | (fineness * patience < 1e-4)
         | (smallest * patience < 1e-4 * offset + 1e-8)
         | (smallest ** (0 if prior_shape is None else prior_shape.lower_rate) * patience**3 < 1e-22)

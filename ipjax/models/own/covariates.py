@@ -23,10 +23,9 @@ from ipjax.numerics.lanes import once
 from ipjax.numerics.mixtures import Mixture
 from ipjax.numerics.modules import field, replace
 from ipjax.numerics.packing import take
-from ipjax.numerics.tracing import Array, PyTree, as_finite, concretely, is_traced, namespace, precisely, whole_number
+from ipjax.numerics.tracing import Array, PyTree, as_finite, concretely, is_traced, precisely, whole_number
 from ipjax.numerics.truncated import Truncation
 
-_FLOAT64 = 2e4  # a statistic that asks for it: users solve in their own coordinates, which may be ill-conditioned
 _STEPS = 2.0 ** -np.arange(-2, 30, 1.5)  # the multiples of a Newton step that are tried
 _RATE = 0.25  # of the proposal's `Mixture`
 _TRIED_DESIGNS = 64
@@ -62,6 +61,9 @@ class CovariateModel(FunctionModel, WithCovariates):
     @property
     def has_posterior_density(self) -> bool:
         return bool(self.prior or self.density)
+
+    def float32_strain(self, largest: Array) -> Array:
+        return 2  # users solve in their own coordinates, which may be ill-conditioned
 
     def as_of_now(self, observations: int | None) -> Self:
         return retraced(self)
@@ -124,9 +126,7 @@ class CovariateModel(FunctionModel, WithCovariates):
     def observe(self, raw: Any) -> Observed:
         if (count := checked.as_values(raw).shape[-1]) != self.observations:
             raise ValueError(f"the covariates have {self.observations} rows, but the data have {count} observations")
-        observed = super().observe(raw)
-        statistics = namespace(observed).maximum(abs(observed.data.statistics), _FLOAT64)
-        return observed._replace(data=observed.data._replace(statistics=statistics))
+        return super().observe(raw)
 
     def at_rows(self, rows: np.ndarray) -> FunctionModel:
         """The model without covariates whose training samples all have this design."""
