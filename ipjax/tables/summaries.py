@@ -266,8 +266,12 @@ def _is_run_of_statistics(body: Body, run: list[Row], above: list[Row]) -> bool:
     """Each row holds a statistic such as the mean, and one of them beyond chance."""
     striking = False
     for row in run:
-        matches = {position: body.matches(row, position, above, NOWHERE) for position in body.numbered(row)}
-        if not matches or not all(names & {*_COMPUTED, "n", "median"} for names in matches.values()):
+        matches = {}
+        for position in body.numbered(row):  # one at a time, which spares a wide table the reading of every column
+            matches[position] = body.matches(row, position, above, NOWHERE)
+            if not matches[position] & {*_COMPUTED, "n", "median"}:
+                return False
+        if not matches:
             return False
         striking |= _is_striking(row, above, matches)
     return striking
