@@ -74,7 +74,7 @@ def from_density(family):
 def poisson_against_geometric():
     counts = {"support": (0, None), "discrete": True}
     poisson = ipjax.model_from_density(
-        lambda k, theta: k * jnp.log(theta["rate"]) - theta["rate"] - special.gammaln(k + 1),
+        lambda k, theta: stats.poisson.logpmf(k, theta["rate"]),
         lambda k, theta: special.gammaincc(k + 1, theta["rate"]),
         lambda theta: -jnp.log(theta["rate"]) / 2,
         {"rate": (0, None)},

@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jax.scipy import special, stats
 from scipy import stats as scipy_stats
+from scipy.special import gammaln
 
 import ipjax
 from ipjax import Box, model_from_density
+from ipjax.numerics import densities
 from ipjax.numerics.fingerprints import Fingerprinted
 from ipjax.problems import pair
 from ipjax.progress import showing_progress
@@ -39,7 +41,9 @@ def test_two_parameters_match_an_independent_chain_at_the_default_effort(build, 
     assert_within(result.log_bf10, value, np.hypot(result.se, error))
 
 
-@pytest.mark.parametrize("highest", [12, 400], ids=["every count", "grouped counts"])
+@pytest.mark.parametrize(
+    "highest", [12, pytest.param(400, marks=pytest.mark.slow)], ids=["every count", "grouped counts"]
+)
 def test_poisson_against_geometric_matches_the_chain_solved_on_its_finite_states(highest):
     y, models = np.array([0, 1, 3, 2, 7, 1, 0, 4.0]), (density_references.poisson(), density_references.geometric())
     result = ipjax.bayes_factor(own.poisson_against_geometric(), y, Box.between(0, highest), target_se=0.005)
@@ -74,15 +78,69 @@ def scale_model(log_density, log_prior=lambda theta: -jnp.log(theta["scale"]), *
     return model_from_density(log_density, log_prior, {"scale": POSITIVE}, **keywords)
 
 
-def test_an_improper_posterior_is_refused():
-    def density(x, theta):
-        return stats.norm.logpdf(x, 0, theta["scale"])
+@pytest.fixture(scope="module")
+def poisson():
+    return own.poisson_against_geometric().pair.null.resized(2)
 
-    flat = scale_model(density, lambda theta: 0 * theta["scale"])
+
+@given(counts=st.lists(st.integers(0, 10**6), min_size=2, max_size=2))
+def test_the_grids_follow_a_narrow_posterior_between_two_values(poisson, counts):
+    x = np.array(counts, float)
+    with jax.enable_x64():
+        found, total = float(log_marginal(poisson, x[:, None])[0]), x.sum() + 0.5
+    assert found == pytest.approx(gammaln(total) - total * np.log(2) - gammaln(x + 1).sum(), abs=1e-3)
+
+
+def test_a_heavy_tailed_peak_is_found_in_a_wide_interval():
+    modes = np.linspace(-900, 900, 181)
+    ends = jnp.full(181, 1000.0)
+    found = jax.jit(lambda: densities.between(lambda x: stats.cauchy.logpdf(x, modes), -ends, ends, 1).log_mass)()
+    wanted = np.log(scipy_stats.cauchy.cdf(1000, modes) - scipy_stats.cauchy.cdf(-1000, modes))
+    assert np.quantile(abs(found - wanted), 0.9) < 0.01
+
+
+def test_a_slope_that_overflows_far_from_the_mass_leaves_the_derivative_finite():
+    log_density = densities.with_finite_slopes(lambda x, shape: -(x**shape))
+    slope = jax.jit(jax.jacfwd(lambda x: jax.nn.logsumexp(log_density(x, jnp.array([2.0, 127.0])))))
+    assert slope(2.0) == pytest.approx(-4)
+
+
+def normal_density(x, theta):
+    return stats.norm.logpdf(x, 0, theta["scale"])
+
+
+def test_an_improper_posterior_is_refused():
+    """The square of the scale overflows, which cuts its flat tail short."""
+    flat = scale_model(normal_density, lambda theta: 0 * theta["scale"])
     with pytest.raises(ValueError, match=r"posterior of scale .* is improper"):
-        ipjax.bayes_factor(pair(flat, scale_model(density)), [0.3, -1.0, 2.0])
-    with pytest.raises(ipjax.ModelError, match="too small"):
-        ipjax.check_model(flat, Box(2.0))
+        ipjax.bayes_factor(pair(flat, scale_model(normal_density)), [0.3, -1.0, 2.0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((normal_density, lambda theta: 0 * theta["scale"]), "too small"),
+        ((lambda x, theta: normal_density(x, theta) + 0.1,), "does not integrate to 1"),
+    ],
+)
+def test_check_model_names_a_densitys_mistakes(arguments, message):
+    with pytest.raises(ipjax.ModelError, match=message):
+        ipjax.check_model(scale_model(*arguments), Box(2.0))
+
+
+def test_the_default_set_confines_the_pair():
+    def default(problem):
+        return problem.complete(None, problem.observe(HOURS))
+
+    logs = np.log(HOURS)
+    found = default(density_models.gamma_against_log_normal())
+    assert (found.b, found.center, found.floor) == pytest.approx((5 * logs.std(ddof=1), logs.mean(), found.b / 50))
+    assert "log scale" in str(found.with_values(b=3.0))
+    with pytest.raises(ValueError, match="positive"):
+        found.with_values(b=-3.0)
+    assert type(default(pair(ipjax.model_from_family("normal"), ipjax.model_from_family("t4")))) is ipjax.SpreadBox
+    assert type(default(density_models.poisson_against_negative_binomial())) is Box
 
 
 @pytest.fixture(scope="module")

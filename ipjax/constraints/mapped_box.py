@@ -27,6 +27,7 @@ class MappedBox(Constraint):
     support: Range = field(static=True)
 
     name = "box"
+    widest_sweep = 4  # on the log scale, that is already many more orders of magnitude
 
     def __init__(self, b: Array, center: Array, floor: Array | None, support: Range) -> None:
         self.b, self.center, self.floor, self.support = b, center, floor, support

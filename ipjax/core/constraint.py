@@ -103,6 +103,7 @@ class Constraint(Module):
 
     name: ClassVar[str] = "set"
     measure: ClassVar[str] = "half-width"  # what b is
+    widest_sweep: ClassVar[float] = 20  # times b, where a sweep ends by default
     is_round: ClassVar[bool] = False  # the set is a bound on the root mean square distance from its centre
     has_mass: ClassVar[bool] = True  # `restrict` gives log P(θ), which the two-sided and bridge estimators need
 

@@ -16,6 +16,30 @@ LogDensity = Callable[[Array], Array]
 CELLS = 64  # of a continuous law's grid. For `fineness`, see `Peak.grid`.
 
 
+def with_finite_slopes(log_density: Callable[..., Array]) -> Callable[..., Array]:
+    """An elementwise function, with slopes of 0 where they overflow.
+
+    That happens far from the mass, where a weight of 0 times an infinite slope would make the whole derivative NaN.
+    """
+    safe = jax.custom_jvp(log_density)
+
+    def rule(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        value = log_density(*primals)
+        change = jnp.zeros_like(value)
+        for index, (at, tangent) in enumerate(zip(primals, tangents, strict=True)):
+            if not isinstance(tangent, jax.custom_derivatives.SymbolicZero):
+
+                def along(one: Array, index: int = index) -> Array:
+                    return log_density(*primals[:index], one, *primals[index + 1 :])
+
+                slope = jax.jvp(along, (at,), (jnp.ones_like(at),))[1]
+                change += jnp.where(jnp.isfinite(slope) & (value > -1e20), slope, 0) * tangent
+        return value, change
+
+    safe.defjvp(rule, symbolic_zeros=True)
+    return safe
+
+
 def _peak(log_density: LogDensity, low: Array, high: Array) -> peaks.Peak:
     """Its grid spans the whole interval, so that it follows the ends' derivatives and meets any other mode."""
     return peaks.find(log_density, (low + high) / 2, (high - low) / 4, low, high, 1)._replace(low=low, high=high)

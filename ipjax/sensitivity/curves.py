@@ -86,7 +86,7 @@ def box_and_range(
         return box, _pair(b_range, "b_range", positive=True)
     reach = box.reach(observed.spread)
     floor = 0 if box.least_spread is None else 2 * box.least_spread
-    return box, np.array([min(box.b, max(reach, 0.4 * box.b, floor)), 20 * box.b])
+    return box, np.array([min(box.b, max(reach, 0.4 * box.b, floor)), box.widest_sweep * box.b])
 
 
 def floor_range_of(constraint: Constraint, floor_range: Any) -> np.ndarray:

@@ -48,7 +48,8 @@ class DensityModel(GriddedModel):
         def one(*numbers: Array) -> Array:
             return function(*numbers[: len(x)], dict(zip(self.names, numbers[len(x) :], strict=True)))
 
-        return jnp.vectorize(one)(*x, *values).astype(float)
+        arguments = (jnp.asarray(argument, float) for argument in (*x, *values))
+        return densities.with_finite_slopes(lambda *each: jnp.vectorize(one)(*each).astype(float))(*arguments)
 
     def log_density_of(self, x: Array, values: list[Array]) -> Array:
         return self._call(self.density, [x], values)
