@@ -83,6 +83,8 @@ def test_the_named_test_is_the_problem_for_one_sample_and_for_pairs():
     assert one.log_bf10 == pairs.log_bf10 == wanted.log_bf10
     assert "the mean difference, x minus y, is within [-10, 10]" in pairs.sentence()
     assert one.effects() == ipjax.ttest(DARWIN).effects()  # H1 alone would rule out the values in the interval
+    away = ipjax.ttest(DARWIN + 100, interval=(90, 110))
+    assert away.effect_size().mean == pytest.approx(one.effect_size().mean) and "interval's middle" in away.sentence()
 
 
 @pytest.mark.parametrize(

@@ -86,9 +86,17 @@ class IntervalComparison(MeanComparison):
             self, problem=replace(self.problem, pair=replace(pair, null=pair.alternative, alternative=pair.null))
         )
 
-    def _summaries(self, quantities: Callable[[Any, dict], dict[str, Array]], level: float) -> dict[str, Interval]:
+    @property
+    def _no_effect(self) -> Array:
         low, high = self.interval
-        value = np.where((low <= 0) & (high >= 0), 0.0, np.asarray(self.problem.value))[()]
+        return np.where((low <= 0) & (high >= 0), 0.0, np.asarray(self.problem.value))[()]
+
+    def further_sentences(self) -> list[str]:
+        found = super().further_sentences()
+        return found + ["Here d was measured from the interval's middle."] * bool(found and self._no_effect)
+
+    def _summaries(self, quantities: Callable[[Any, dict], dict[str, Array]], level: float) -> dict[str, Interval]:
+        value = self._no_effect
         if len(self.groups) == 1:
             point, shift = problems.normal_mean(value), self.shift
         else:
