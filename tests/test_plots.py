@@ -94,6 +94,7 @@ def test_the_posterior_curve_is_a_density_with_the_reported_mean():
         lambda: ipjax.ttest("len", by="supp", data=TEETH),
         lambda: ipjax.lm("len ~ 1", "len ~ supp", TEETH),
         lambda: ipjax.correlation(TEETH.len, TEETH.supp == "OJ"),
+        pytest.param(lambda: ipjax.proportion_test([12, 25], [50, 52]), marks=slow),
     ],
 )
 def test_the_heights_at_the_null_value_give_the_bayes_factor(test):
