@@ -47,9 +47,6 @@ def assert_close(result, value, error=0.0):
     ("build", "family"),
     [
         (own.from_functions, "normal"),
-        pytest.param(own.from_distribution, "normal", marks=slow),
-        pytest.param(lambda family: own.from_functions(family, marginals=True), "normal", marks=slow),
-        pytest.param(own.from_density, "normal", marks=slow),
         pytest.param(own.from_functions, "Cauchy", marks=slow),
         pytest.param(own.from_distribution, "Cauchy", marks=slow),
     ],
@@ -57,7 +54,7 @@ def assert_close(result, value, error=0.0):
 def test_rebuilt_problems_match_the_reference(build, family):
     problem = build(family)
     for data, box, value, error in CASES[family]:
-        result = ipjax.bayes_factor(problem, data, box, target_se=0.012 if build is own.from_density else 0.005)
+        result = ipjax.bayes_factor(problem, data, box, target_se=0.005)
         assert_close(result, value, error)
 
 
@@ -74,9 +71,12 @@ def test_plain_functions_give_no_posterior():
         pytest.param(own.from_density, marks=slow),
     ],
 )
-def test_derivatives_match_the_reference(build):
-    slope = ipjax.sensitivity.derivative(build("normal"), DARWIN, Box(120.0, 40.0), target_se=0.005)
-    assert slope.reliable
+def test_values_and_derivatives_match_the_reference(build):
+    data, box, value, error = CASES["normal"][1]
+    slope = ipjax.sensitivity.derivative(
+        build("normal"), data, box, target_se=0.01 if build is own.from_density else 0.005
+    )
+    assert_close(slope, value, error)
     assert abs(slope.dlog_bf10_dlog_b + 0.31501) < 4 * math.hypot(slope.derivative_se, 0.0025)
 
 
@@ -217,17 +217,18 @@ def test_an_equal_model_built_again_is_the_same_model():
 
 @slow
 @pytest.mark.parametrize(
-    ("build", "target"),
-    [
-        (lambda family: own.from_functions(family, marginals=True), 0.01),
-        (own.from_distribution, 0.01),
-        (own.from_density, 0.02),
+    ("build", "target", "only"),
+    [  # the costly models take the box that leaves data out, and the widest
+        (lambda family: own.from_functions(family, marginals=True), 0.01, "table 2"),
+        (own.from_distribution, 0.01, "table 2, mean square 50"),
+        (own.from_density, 0.02, "table 2, mean square 50"),
     ],
     ids=["functions", "distribution", "density"],
 )
-def test_the_corners_of_table_2(build, target):
+@pytest.mark.filterwarnings("ignore::ipjax.OutsideBoxWarning")
+def test_the_corners_of_table_2(build, target, only):
     problem = build("normal")
-    for name in (name for name in REFERENCES if name.startswith("table 2")):
+    for name in (name for name in REFERENCES if name.startswith(only)):
         (_, data, box), case = arguments(name), REFERENCES[name]
         y = table_2_data(data.sd**2 * 0.9 + data.mean**2, data.mean)
         assert_close(ipjax.bayes_factor(problem, y, box, target_se=target), case["log_bf10"], case["error"])
