@@ -172,10 +172,11 @@ def test_regressions_agree_with_plain_chains(name):
 
 
 @pytest.mark.slow
-def test_a_design_with_no_columns_says_even_odds():
+def test_a_design_with_no_columns_says_even_odds_and_a_long_response_is_summed_in_blocks():
     """One step from even odds gives Jeffreys's prior."""
-    exact = special.betaln(59.5, 130.5) - np.log(np.pi) + 189 * np.log(2)
-    assert_agrees(ipjax.glm("low ~ 0", "low ~ 1", BIRTHS, link="probit"), exact)
+    problem = binomial_models(np.ones((2268, 0)), np.ones(2268), link="probit")
+    exact = special.betaln(708.5, 1560.5) - np.log(np.pi) + 2268 * np.log(2)
+    assert_agrees(ipjax.bayes_factor(problem, np.tile(BIRTHS.low, 12), target_se=0.01), exact)
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), st.integers(1, 9)), min_size=2, max_size=6))

@@ -17,7 +17,7 @@ from jax.scipy import linalg, special
 from ipjax import data as checked
 from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.covariates import DESIGN_NOISE, Origin, Proposal, TransitionDensity
-from ipjax.core.values import Data, Fit, Observed, Sample, Theta
+from ipjax.core.values import BATCH, Data, Fit, Observed, Sample, Theta
 from ipjax.models import weighted_sets
 from ipjax.models.training_sets import Chosen, FullRankRows, Tilt, orthogonalised, total
 from ipjax.numerics import noise
@@ -223,19 +223,25 @@ class BinomialModel(TransitionDensity):
         jacobians = once(link.log_jeffreys(eta) + jnp.log(design.squares / np.pi**2) / 2)
         return once(jnp.log(total(products) / len(products)) + total(jacobians))
 
-    def _log_terms(self, data: Data, coefficients: Array) -> Array:
-        """On axes (lanes, rows)."""
+    def _log_ratio(self, data: Data, coefficients: Array, reference: Array | None) -> Array:
+        """The log-likelihood, less that at `reference` row by row, so that float32 keeps its digits."""
         assert data.sample is not None
-        return _terms(LINKS[self.link].logs(coefficients.T @ self.covariates.rows.basis), *data.sample)
+        arrays, link = (self.covariates.rows.basis, *data.sample), LINKS[self.link]
+
+        def part(start: Array, length: int) -> Array:
+            basis, *counts = (jax.lax.dynamic_slice_in_dim(one, start, length, -1) for one in arrays)
+            base = 0 if reference is None else once(_terms(link.logs(reference @ basis), *counts))
+            return (_terms(link.logs(coefficients.T @ basis), *counts) - base).sum(-1)
+
+        blocks, rest = divmod(self.observations - 1, BATCH)  # these stay in the cache, and bound the memory
+        last = part(blocks * BATCH, rest + 1)
+        return jax.lax.fori_loop(0, blocks, lambda i, done: done + part(i * BATCH, BATCH), last) if blocks else last
 
     def log_likelihood(self, data: Data, theta: Theta) -> Array:
-        return self._log_terms(data, theta.loc).sum(-1)
+        return self._log_ratio(data, theta.loc, None)
 
     def proposal(self, data: Data, nodes: Nodes) -> Proposal:
         (mixture, tilt, _, fitted), (rows, weights) = nodes, self.covariates
-
-        def log_likelihood(theta: Theta) -> Array:
-            return (self._log_terms(data, theta.loc) - once(self._log_terms(data, mixture.place[:, None]))).sum(-1)
 
         def draw_design(u: Array, own: Chosen) -> tuple[Chosen, Array]:
             def tilted() -> tuple[Chosen, Array]:
@@ -252,7 +258,7 @@ class BinomialModel(TransitionDensity):
         return Proposal(
             lambda u: _theta((fitted or mixture).draw(u)),
             lambda theta: (fitted or mixture).log_density(theta.loc),
-            log_likelihood,
+            lambda theta: self._log_ratio(data, theta.loc, mixture.place),
             lambda design: total(tilt.log_factors[design.rows]),
             draw_design,
             design_for,
