@@ -140,6 +140,8 @@ def test_the_shell_gives_what_python_gives(smoking, capsys):
     assert main(["glm", str(FILE), "--null", "low ~ 1", "--alternative", "low ~ smoke", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["log_bf10"], found["success"]) == (smoking.log_bf10, "low = 1")
+    assert main(["glm", str(FILE), "--null", "low ~ 1", "--alternative", "low ~ smoke", "--trials", "1", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["log_bf10"] == smoking.log_bf10
 
 
 @pytest.mark.parametrize(
@@ -151,6 +153,7 @@ def test_the_shell_gives_what_python_gives(smoking, capsys):
         ("low ~ 1", "low ~ age", {"success": "yes"}, "success must be a value of low"),
         ("race ~ 1", "race ~ age", {"trials": 2}, "more successes than trials"),
         ("I(low / 2) ~ 1", "I(low / 2) ~ age", {"trials": 2}, r"I\(share \* n\)"),
+        ("cbind(0 * low, 0 * low) ~ 1", "cbind(0 * low, 0 * low) ~ age", {}, "none has any trials"),
         ("low + 1 ~ 1", "low + 1 ~ age", {}, "cbind"),
         ("low ~ age", "low ~ I(2 * age)", {}, "the same model"),
         ("low ~ 1", "low ~ age + I(2 * age)", {}, "collinear"),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ipjax.core.problem import Problem
+from ipjax.data import MOST_OBSERVATIONS
 from ipjax.everyday import formulas
 from ipjax.everyday.formulas.factors import column_of
 from ipjax.everyday.formulas.frames import ModelFrame
@@ -16,7 +17,7 @@ from ipjax.models.binomial import BinomialModel, Counts
 from ipjax.models.linear.factoring import ROLES
 from ipjax.models.training_sets import check_columns
 from ipjax.numerics.modules import field
-from ipjax.numerics.tracing import Array
+from ipjax.numerics.tracing import Array, whole_number
 from ipjax.problems.binomial import binomial_pair, binomial_problem
 
 _LEAST_POOLED = 1000  # rows; with fewer, a new count of distinct rows would cost more in compiling than it saves
@@ -165,20 +166,22 @@ def glm(
         raise ValueError(
             f"family must be 'binomial', not {family!r}; use lm for normal errors, or write a Model with covariates"
         )
-    if isinstance(trials, int | float | np.number):
-        names = formulas.column_names(data)
-        trials = np.full(len(data[next(iter(names.values()))]) if names else 0, trials)
-    frame = formulas.model_frame([null_formula, alternative_formula], data, trials, binomial=True)
+    common = isinstance(trials, int | float | np.number)
+    frame = formulas.model_frame([null_formula, alternative_formula], data, None if common else trials, binomial=True)
+    if common:
+        each = float(whole_number(trials, "trials", 1, MOST_OBSERVATIONS))
+        frame = dataclasses.replace(frame, weights=np.full(frame.designs[0].rows, each))
     frame.require_comparable()
     successes, trials, words = _counts(frame, success)
     for role, design in zip(ROLES, frame.designs, strict=True):
         check_columns(len(design.names), role)
-    used = np.flatnonzero(trials)
+    if not len(used := np.flatnonzero(trials)):
+        raise ValueError("no rows are left: none has any trials")
     notes = [*frame.notes, *[("Note", "rows with no trials left out")] * (len(used) < len(trials))]
     matrices = [design.matrix()[used] for design in frame.designs]
     first, places = _distinct(matrices)
     response = Response(successes[used], trials[used], places)
-    successes, trials = response.of_first(len(used)) if len(used) else (successes, trials)
+    successes, trials = response.of_first(len(used))
     designs = [(design.names, matrix[first]) for design, matrix in zip(frame.designs, matrices, strict=True)]
     null, alternative = (formula.text.strip() for formula in frame.formulas)
     problem = binomial_problem(

@@ -283,6 +283,8 @@ def _best_split(
     values: np.ndarray, basis: np.ndarray, weights: np.ndarray, size: int
 ) -> tuple[float, np.ndarray, list[np.ndarray]]:
     """The split that proposes the least mass accepts most often."""
+    if len(values) == size:  # there is only one set
+        return *_chances([(1, 1)] * size, list(weights), size), list(np.eye(size, dtype=bool))
     known: dict[bytes, tuple[int, int]] = {}
 
     def limits(rows: np.ndarray) -> tuple[int, int]:
