@@ -42,7 +42,7 @@ def with_finite_slopes(log_density: Callable[..., Array]) -> Callable[..., Array
 
 def _peak(log_density: LogDensity, low: Array, high: Array) -> peaks.Peak:
     """Its grid spans the whole interval, so that it follows the ends' derivatives and meets any other mode."""
-    return peaks.find(log_density, (low + high) / 2, (high - low) / 4, low, high, 1)._replace(low=low, high=high)
+    return peaks.find(log_density, (low + high) / 2, (high - low) / 4, low, high, None)
 
 
 def _on_grid(log_density: LogDensity, peak: peaks.Peak, fineness: Array) -> Truncation:

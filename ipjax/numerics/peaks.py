@@ -57,12 +57,13 @@ def finite(log_density: Array) -> Array:
 
 
 def find(
-    log_density: Callable[[Array], Array], start: Array, step: Array, low: Array, high: Array, depth: float
+    log_density: Callable[[Array], Array], start: Array, step: Array, low: Array, high: Array, depth: float | None
 ) -> Peak:
     """Golden-section search in [low, high], with steps that grow from `step` until the mode is bracketed.
 
     The bracket shrinks until the log-density falls by less than 1 at both its ends. Then the search goes outward, to
-    where it falls by `depth`. It needs no derivative, and gives none.
+    where it falls by `depth`. With no depth it keeps the whole interval, and takes more care over the mode. It needs
+    no derivative, and gives none.
     """
     start, step, low, high = jnp.broadcast_arrays(*jax.lax.stop_gradient((jnp.clip(start, low, high), step, low, high)))
     unseen, eps = -jnp.finfo(start.dtype).max, jnp.finfo(start.dtype).eps
@@ -74,11 +75,13 @@ def find(
         least, blind = 8 * eps * (jnp.abs(best) + eps * step), top == unseen
         lengths, further = jnp.abs(ends - best), _OUTWARD * jnp.maximum(jnp.abs(within - best), least)
         # A positive move shrinks the bracket, and a negative one goes outward.
-        outward = jnp.where(1.2 * further < jnp.abs(beyond - best), -further, 0)
-        # A heavy-tailed peak can hide in a long side whose end is high. The other side's slope shows that.
-        falls = top - heights
-        hides = (falls[::-1] <= 1) & (falls[::-1] * lengths > 2.5 * lengths[::-1])
-        moves = once(jnp.where(((falls > 1) | hides) & (lengths > least), lengths, outward))
+        falls, outward = top - heights, jnp.where(1.2 * further < jnp.abs(beyond - best), -further, 0)
+        too_long = falls > 1
+        if depth is None:
+            # A heavy-tailed peak can hide in a long side whose end is high. The other side's slope shows that.
+            hides = (falls[::-1] <= 1) & (falls[::-1] * lengths > 2.5 * lengths[::-1])
+            too_long, outward = too_long | hides, jnp.zeros_like(outward)
+        moves = once(jnp.where(too_long & (lengths > least), lengths, outward))
         shrinks = (jnp.maximum(*moves) > 0) & ~blind
         rightward = (moves[1] > moves[0]) == shrinks
         move, share = jnp.where(rightward, moves[1], moves[0]), jnp.where(rightward, heights[1], heights[0]) == unseen
@@ -93,7 +96,10 @@ def find(
         better, busy = (height > jnp.maximum(top, unseen / 2)) & (shrinks | blind), (move != 0) & ~blind
         point, point_height = jnp.where(better, best, at), jnp.where(better, top, height)
         best, top = jnp.where(better, at, best), jnp.where(better, height, top)
-        chosen, matters = busy & ((sides > 0) == (rightward != better)), top - point_height <= depth
+        chosen, matters = (
+            busy & ((sides > 0) == (rightward != better)),
+            top - point_height <= (jnp.inf if depth is None else depth),
+        )
         is_end = chosen & (shrinks | (top - height <= 1))
         ends, heights = jnp.where(is_end, point, ends), jnp.where(is_end, point_height, heights)
         within, beyond = (
@@ -106,4 +112,5 @@ def find(
     limits = jnp.stack([low, high])
     first = 0, True, start, jnp.full_like(start, unseen), limits, jnp.full_like(limits, unseen), limits, limits
     _, _, best, _, ends, _, _, (low, high) = jax.lax.while_loop(lambda state: state[1], probe, first)
-    return Peak(best, best, jnp.maximum((ends[1] - ends[0]) / 2, 1e-6 * (high - low)) + eps**2, low, high)
+    least = 0 if depth is None else 1e-6 * (high - low)
+    return Peak(best, best, jnp.maximum((ends[1] - ends[0]) / 2, least) + eps**2, low, high)
