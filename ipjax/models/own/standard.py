@@ -139,7 +139,7 @@ class StandardModel(GriddedModel):
         return self.family.log_density((x - loc) / scale) - jnp.log(scale)
 
     def log_prior(self, values: Array) -> Array:
-        log_prior = -jnp.log(values[-1]) if "scale" in self.names else jnp.zeros(jnp.shape(values)[1:])
+        log_prior = -jnp.log(values[-1]) if "scale" in self.names else jnp.zeros_like(values[0])
         for value, span in zip(values, self.ranges, strict=True):
             log_prior = jnp.where((span.low <= value) & (value <= span.high), log_prior, -jnp.inf)
         return log_prior
