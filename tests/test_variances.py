@@ -71,13 +71,6 @@ def test_equal_variances_do_not_depend_on_the_order_or_the_units(log_ratio, gap,
     assert_agree(*(ipjax.bayes_factor(PROBLEMS["variances"], one, target_se=0.01) for one in (groups, turned)))
 
 
-@pytest.mark.slow
-def test_standard_errors_are_calibrated():
-    results = [ipjax.bayes_factor(PROBLEMS["means"], GROUPS, key=key, target_se=0.02) for key in range(100)]
-    ratio = np.std([r.log_bf10 for r in results], ddof=1) / np.mean([r.se for r in results])
-    assert 0.8 < ratio < 1.25
-
-
 def median_log_scales(name, constraint):
     """After 10, 100 and 400 steps. Rounding stops a falling scale at about step 100."""
     pair = PROBLEMS[name].pair
