@@ -12,7 +12,7 @@ from ipjax.cli import main
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These compile many programs.
-SLOW_PAGES = {"own-models.md", "linear-models.md", "jax.md", "constraints.md", "covariates.md"}
+SLOW_PAGES = {"README.md", "own-models.md", "linear-models.md", "jax.md", "constraints.md", "covariates.md"}
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -69,7 +69,8 @@ def assert_equal_slopes(slopes, wanted):
     assert np.all(np.abs(np.asarray(slopes) * wanted.constraint.b - wanted.slope) < wanted.derivative_se / 20)
 
 
-@pytest.mark.parametrize("x64", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("x64", [False, True])
 def test_jit_of_vmap_of_grad_equals_the_derivative(x64):
     with jax.enable_x64(x64):
         wanted = ipjax.sensitivity.derivative(PROBLEM, DARWIN, Box(WIDTHS, 5.0), **WORK)

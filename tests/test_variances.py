@@ -147,6 +147,7 @@ def test_the_common_mean_marginal_of_data_with_one_peak_or_two(n, gap, sd):
     assert model.fit(batch, 1e-6).log_marginal[0] == pytest.approx(wanted, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_ttest_prints_its_variance_assumption_and_its_floor():
     result = ipjax.ttest(*GROUPS, equal_var=False, target_se=0.01)
     floor = GROUPS[0].std(ddof=1) / 10

@@ -87,6 +87,9 @@ def _frame(content: bytes, kind: str, origin: str, labelled: bool, only: list[st
             path.write_bytes(content)
             return pd.read_spss(path, only, convert_categoricals=labelled)
     except ImportError:
-        raise ValueError(f"{origin} is in {kind} format; to read it, pip install 'ipjax[{kind.lower()}]'") from None
+        package = "pyarrow" if kind == "Parquet" else "pyreadstat"
+        raise ValueError(
+            f"{origin} is in {kind} format; to read it, pip install {package} (the extra {kind.lower()})"
+        ) from None
     except Exception as error:  # each reader has errors of its own
         raise ValueError(f"{origin} is not a readable {kind} file ({error})") from None

@@ -35,11 +35,11 @@ def _grand_total(body: Body) -> set[Row]:
     for position in body.numeric if len(rows) > 3 else []:
         filled = [row for row in rows if is_numeral(row.cell(position))]
         values = body.values(position, filled, NOWHERE)
-        if len(values) < 4 or 2 * (largest := abs(values).max()) < 0.99 * abs(values.sum()):
+        if len(values) < 4 or (largest := abs(values).max()) < 0.99 * abs((values / 2).sum()):
             continue
         row = filled[abs(values).argmax()]
         others, first = [other for other in rows if other != row], row == rows[0]
-        one_sign = values.min() * values.max() >= 0
+        one_sign = values.min() >= 0 or values.max() <= 0
         lacks_id = not row.cells[0] and all(other.cells[0] for other in others)
         named = any(is_text(cell) and all(cell != one.cell(i) for one in others) for i, cell in enumerate(row.cells))
         if not (named or lacks_id) or not (first or (one_sign and len(values) > 5)):
