@@ -88,8 +88,8 @@ def binomial_models(null_design: Any, alternative_design: Any, trials: Any = Non
 
     >>> dose = np.arange(4.0)
     >>> problem = ipjax.problems.binomial_models(np.ones(4), np.column_stack([np.ones(4), dose]), trials=10)
-    >>> print(f"{ipjax.bayes_factor(problem, [2, 4, 5, 8]).log_bf10:.1f}")
-    2.0
+    >>> print(f"{ipjax.bayes_factor(problem, [2, 4, 5, 8]).bf10:.0f}")
+    8
     """
     designs = [
         factoring.as_design(*one) for one in zip((null_design, alternative_design), factoring.ROLES, strict=True)
