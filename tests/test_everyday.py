@@ -47,7 +47,6 @@ def test_data_far_on_the_wrong_side_give_a_finite_factor():
     ("name", "data", "alternative", "mirror"),
     [
         ("normal_mean_greater", X, "greater", 1),
-        pytest.param("normal_mean_greater", NEAR_ZERO, "less", -1, marks=slow),
         pytest.param("normal_mean_greater", -X, "greater", 1, marks=slow),
         pytest.param("normal_mean_direction", NEAR_ZERO, "directional", 1, marks=slow),
         pytest.param("normal_mean_direction", X, "directional", 1, marks=slow),

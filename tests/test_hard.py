@@ -1,4 +1,4 @@
-"""Hard data under default settings. Each why_not_recurrent is checked against an estimator that does not use it."""
+"""Hard data under default settings. Each remedy is checked against an estimator that does not use it."""
 
 import math
 

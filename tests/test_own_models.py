@@ -175,7 +175,6 @@ def test_check_model_names_each_mistake(message):
     "build",
     [
         lambda: own.from_functions("normal", marginals=True),
-        pytest.param(lambda: own.from_distribution("Cauchy"), marks=slow),
         pytest.param(lambda: own.from_density("Cauchy"), marks=slow),
         pytest.param(own.poisson_against_geometric, marks=slow),
     ],

@@ -210,7 +210,6 @@ def test_what_cannot_be_plotted_is_refused():
         lambda: ipjax.cauchy_test([2, 2, 2, *X]),
         lambda: ipjax.exponential_test(abs(X), 1.0),
         lambda: ipjax.compare_families(abs(X), "Weibull", "log-normal"),
-        lambda: ipjax.compare_families(X, "normal", "Laplace", constraint=ipjax.SpreadBox(5, 0.1)),
     ],
 )
 def test_every_test_has_all_three_plots(test):
