@@ -58,8 +58,8 @@ class Posterior(NamedTuple):
         weights: of the same shape. They sum to 1.
 
     >>> found = ipjax.ttest([0.9, 1.7, -0.4, 2.2, 1.1, 0.3, 1.6, 0.8]).posterior()
-    >>> print(f"{found.weights[found.draws['mu'] > 0.5].sum():.1f}")
-    0.9
+    >>> print(f"{found.weights[found.draws['mu'] > 1].sum():.1f}")
+    0.4
     """
 
     draws: dict[str, np.ndarray]
@@ -105,8 +105,8 @@ def posterior(problem: Problem, data: Any, constraint: Constraint | None = None,
         problem, data, constraint, key: as in `bayes_factor`, with no batch.
 
     >>> found = ipjax.posterior(ipjax.problems.normal_mean(0.0), [0.9, 1.7, -0.4, 2.2, 1.1, 0.3, 1.6, 0.8])
-    >>> print(f"{found.summary('mu').mean:.0f}")
-    1
+    >>> print(f"{found.summary('mu').mean:.1f}")
+    0.9
     """
     task = _task(problem, data, constraint, key)
     if shape := task.inputs.shape:
