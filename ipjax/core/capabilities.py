@@ -89,7 +89,7 @@ class PriorShape(NamedTuple):
         return self.lower_rate if self.bounded else self.degrees
 
 
-class SolvedPrior(NamedTuple):
+class NullPriorOnGrid(NamedTuple):
     """The joint law of the null's log scale and the mean of the training sample that it was drawn from."""
 
     density: Array  # (log scales, some means): a density in the first, and masses in the second
@@ -125,7 +125,7 @@ class TabulatedPrior(Equivariant):
         """Whether `solved_prior` serves. The models and the set may be batches."""
         return False
 
-    def solved_prior(self, nodes: Array, refinement: int) -> SolvedPrior:
+    def solved_prior(self, nodes: Array, refinement: int) -> NullPriorOnGrid:
         """By quadrature, at the log scales in `nodes`, for a null with a free location."""
         raise NotImplementedError
 

@@ -65,7 +65,7 @@ def edge_error(room: Array, scale: Array, refinement: int) -> Array:
     """In log BF10, for data `room` inside the box's edge. Both lengths are in half-widths.
 
     The prior changes over the larger of them, and the knots there are about its square root apart. The constants
-    bound the differences from tables with more knots, in boxes 5 to 10,000 times the data's scale.
+    are fitted to the differences from tables with more knots, in boxes 5 to 10,000 times the data's scale.
     """
     xp = namespace(room, scale)
     reach = xp.maximum(room, scale)

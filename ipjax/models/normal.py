@@ -9,7 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ipjax import data as checked
-from ipjax.core.capabilities import GroupMeans, NormalSamples, PriorShape, SolvedPrior, TabulatedPrior, closed_form_fit
+from ipjax.core.capabilities import (
+    GroupMeans,
+    NormalSamples,
+    NullPriorOnGrid,
+    PriorShape,
+    TabulatedPrior,
+    closed_form_fit,
+)
 from ipjax.core.constraint import Constraint, Frame, Law
 from ipjax.core.values import Data, Fit, Nodes, Observed, Theta
 from ipjax.core.vectorised import VectorisedModel
@@ -163,7 +170,7 @@ class NormalModel(TabulatedPrior, NormalSamples, GroupMeans):
             return False
         return is_traced(boundary) or bool(np.all(boundary >= variance_prior.LEAST_BOUNDARY))
 
-    def solved_prior(self, nodes: Array, refinement: int) -> SolvedPrior:
+    def solved_prior(self, nodes: Array, refinement: int) -> NullPriorOnGrid:
         return variance_prior.solve(self.scale, self.typical_log_scale(), nodes, refinement)
 
     @property

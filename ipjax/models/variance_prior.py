@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ipjax.core.capabilities import SolvedPrior
+from ipjax.core.capabilities import NullPriorOnGrid
 from ipjax.models import sample_means
 from ipjax.models.gamma_scale import GammaScale
 from ipjax.numerics import splines
@@ -29,7 +29,7 @@ class _Geometry(NamedTuple):
     statistics: np.ndarray  # the nodes of t
     held: np.ndarray  # (m, t): the weights of a rule for the integral over t, times the share that the box holds
     moves: np.ndarray  # (splines in log σ, m, m′): the chances of m′, less those of staying put
-    spreading: np.ndarray  # see `SolvedPrior`
+    spreading: np.ndarray  # see `NullPriorOnGrid`
 
 
 def _held_share(mean: np.ndarray, statistic: np.ndarray) -> np.ndarray:
@@ -106,7 +106,7 @@ def _stationary(chances: Array) -> Array:
     return masses / masses.sum()
 
 
-def solve(rule: GammaScale, typical: Array, nodes: Array, refinement: int) -> SolvedPrior:
+def solve(rule: GammaScale, typical: Array, nodes: Array, refinement: int) -> NullPriorOnGrid:
     """See `TabulatedPrior.solved_prior`. `rule` is the null's.
 
     The scale settles in a few steps, but in a wide box the mean does not. So each sweep also solves for the mean's
@@ -134,4 +134,4 @@ def solve(rule: GammaScale, typical: Array, nodes: Array, refinement: int) -> So
     first = geometry.held * rule.kernel(typical - geometry.statistics, 2)
     masses, _ = jax.lax.fori_loop(0, _SWEEPS + refinement - 1, sweep, (first, first.sum(1) / first.sum()))
     at_nodes = rule.kernel(nodes[:, None] - geometry.statistics, 2) @ masses.T
-    return SolvedPrior(at_nodes, geometry.spreading, sample_means.FINE_MEANS, rule.boundary >= LEAST_BOUNDARY)
+    return NullPriorOnGrid(at_nodes, geometry.spreading, sample_means.FINE_MEANS, rule.boundary >= LEAST_BOUNDARY)

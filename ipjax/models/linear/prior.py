@@ -48,7 +48,7 @@ class LogDensity(NamedTuple):
         return c0 + t * (c1 + t * (c2 + t * c3)), (c1 + t * (2 * c2 + 3 * t * c3)) / self.step
 
 
-class SolvedPrior(NamedTuple):
+class NullPriorOnGrid(NamedTuple):
     null_scale: LogDensity  # of log(σ √d) under the null's integral prior
     sample_length: LogDensity  # of log r ≤ 0 for the null's training samples
 
@@ -178,7 +178,7 @@ def _mixture(log_terms: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @functools.cache
-def solved_prior(q: int, fineness: float) -> SolvedPrior:
+def solved_prior(q: int, fineness: float) -> NullPriorOnGrid:
     """Both priors for q added columns. Doubling `fineness` halves the lattice's spacing and makes it deeper."""
     d = q + 1
     # The power law holds below `depth`, and the lattice's lower end disturbs it up to `margin` above that end.
@@ -213,4 +213,4 @@ def solved_prior(q: int, fineness: float) -> SolvedPrior:
     values, slopes = _mixture(_log_chi(d, log_u) + np.log(returned), np.exp(2 * log_u) - d)
     # One power for both, or a very wide ball would drift toward either model.
     slopes[0] = length_slopes[0]
-    return SolvedPrior(LogDensity.through(knots, values, slopes), sample_length)
+    return NullPriorOnGrid(LogDensity.through(knots, values, slopes), sample_length)
