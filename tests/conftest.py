@@ -2,6 +2,9 @@ import jax
 import pytest
 from hypothesis import settings
 
+from ipjax import inference
+from ipjax.run.simulation import Store
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
 
@@ -24,3 +27,11 @@ def forget_programs(request):
     yield
     if request.config.option.markexpr != "not slow":
         jax.clear_caches()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_priors():
+    """A prior left by another module would let a call skip the simulation, and the compilation, that a test expects."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inference, "_RECENT", Store())
+        yield
