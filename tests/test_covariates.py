@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import ipjax
+from ipjax.numerics import lapack
+from ipjax.numerics.fingerprints import Fingerprinted
 from scripts import plain_regressions
 from tests.test_manners import compilations
 
@@ -58,6 +60,23 @@ def test_each_model_has_its_own_size_rows_and_kinds_of_covariates():
     step = ipjax.chain.step(keys[1], state, problem, box)[1]
     assert (step.x.shape, step.x_back.shape, step.alternative["means"].shape) == ((4000, 3), (4000, 1), (4000, 3))
     assert abs(np.var(step.null["means"]) - 4) < 4 * 4 * (2 / 4000) ** 0.5  # four steps of variance 1
+
+
+@pytest.mark.parametrize("order", [2, 8, 40])
+def test_a_users_factorisations_never_come_in_batches_that_could_hang_the_cpu_backend(order):
+    generator = np.random.default_rng(0)
+    matrices, sides = generator.normal(size=(6, 40, order, order)) + 20 * np.eye(order), generator.normal(size=order)
+    solve = Fingerprinted(jnp.linalg.solve, "solve", matrices[0, 0], sides)
+
+    def twice_mapped(scale):
+        return jax.vmap(jax.vmap(solve, (0, None)), (0, None))(matrices, scale * sides)
+
+    def with_slope(scale):
+        return jax.jvp(twice_mapped, (scale,), (1.0,))
+
+    assert order**3 <= lapack.work(jax.make_jaxpr(with_slope)(1.0)) <= max(order**3, 40_000)
+    for found in jax.jit(with_slope)(1.0):
+        assert np.allclose(found, np.linalg.solve(matrices, sides), atol=1e-5)
 
 
 @pytest.mark.slow

@@ -15,8 +15,10 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from ipjax.numerics import lapack
+from ipjax.numerics.devices import on_cpu
 from ipjax.numerics.modules import replace
-from ipjax.numerics.tracing import PyTree, concretely
+from ipjax.numerics.tracing import Array, PyTree, concretely
 
 _T = TypeVar("_T")
 # Nanoseconds for each value, as measured on a CPU in large batches, in float64.
@@ -105,8 +107,13 @@ class Fingerprinted:
         # JAX keeps a NumPy array in the precision in which a living program first saw it, and both precisions are
         # used here. So the program that lives on gets its own copies.
         program, output = _trace(self.function, arguments)
-        constants = map(_in_current_precision, program.consts)
-        values = jax.core.eval_jaxpr(program.jaxpr, list(constants), *jax.tree.leaves(arguments))
+        constants = list(map(_in_current_precision, program.consts))
+
+        def evaluate(*arrays: Array) -> list[Array]:
+            return jax.core.eval_jaxpr(program.jaxpr, constants, *arrays)
+
+        work = lapack.work(program) * on_cpu()
+        values = (lapack.in_small_batches(evaluate, work) if work else evaluate)(*jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(output), values)
 
     def __repr__(self) -> str:

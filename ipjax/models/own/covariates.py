@@ -170,10 +170,11 @@ class DensityCovariateModel(CovariateModel, TransitionDensity):
 
 def _about_mode(log_likelihood: Callable[[Array], Array], start: Array) -> Mixture:
     """By Newton's method, which stops within half a standard deviation, so that it ends where no maximum exists."""
+    gradient = jax.jacfwd(log_likelihood)  # users' functions may have no reverse mode: see `numerics.lapack`
 
     def climb(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         count, _, place, _ = state
-        slope, curvature = jnp.nan_to_num(jax.grad(log_likelihood)(place)), jax.hessian(log_likelihood)(place)
+        slope, curvature = jnp.nan_to_num(gradient(place)), jax.jacfwd(gradient)(place)
         scales = jnp.sqrt(abs(jnp.diag(curvature)))
         scales = jnp.where(jnp.isfinite(scales) & (scales > 0), scales, 1)
         values, vectors = jnp.linalg.eigh(jnp.nan_to_num(curvature / scales / scales[:, None], posinf=0, neginf=0))
