@@ -121,8 +121,8 @@ class Task(NamedTuple):
         """For an untraced call: the precision that it needs, its progress bar and its checkpoint."""
         request, goal, rows = self.request, self.goal, job.packed()
         estimator, _ = self.refined(job, rows.shortfalls)
-        room = goal.se**2 - self.grid_error**2 - estimator.error**2 * (estimator.error > budget.SLACK * goal.se)
-        goal = goal._replace(se=max(room**0.5, goal.se / 2)) if 0 < room < goal.se**2 else goal
+        large = (error for error in (estimator.error, job.error.max()) if error > budget.SLACK * goal.se)
+        goal = goal.leaving_room_for(math.hypot(self.grid_error, *large))
         x64 = x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), showing_progress(request.options.progress) as progress:
             allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
@@ -138,7 +138,7 @@ class Task(NamedTuple):
             if request.options.checkpoint is not None:
                 subject = digest(stored_signature(rows.layout), rows.matrix, rows.kernels, rows.arrays)
                 redescribed = is_redescribed(request.problem, self.observed)
-                store = Checkpoints(request.options.checkpoint, run, rows.keys, subject, redescribed)
+                store = Checkpoints(request.options.checkpoint, run, self.goal, rows.keys, subject, redescribed)
             yield dataclasses.replace(run, store=store), rows
 
     def completed(self, job: Job, estimator: Estimator, outcome: Outcome) -> Outcome:

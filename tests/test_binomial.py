@@ -175,6 +175,13 @@ def test_regressions_agree_with_plain_chains(name):
 
 
 @pytest.mark.slow
+def test_separation_by_a_predictor_with_ties_is_reliable():
+    *designs, y = plain_regressions.TIED
+    found = ipjax.bayes_factor(binomial_models(*designs), y)
+    assert_agrees(found, *plain_regressions.REFERENCES["separated, with ties"])
+
+
+@pytest.mark.slow
 def test_a_design_with_no_columns_says_even_odds_and_a_long_response_is_summed_in_blocks():
     """One step from even odds gives Jeffreys's prior."""
     problem = binomial_models(np.ones((2268, 0)), np.ones(2268), link="probit")

@@ -6,7 +6,7 @@ from typing import Any
 from ipjax.cli.command import Columns, Command, formula_data, weighted_data
 from ipjax.everyday.binomial import glm
 from ipjax.everyday.result import Comparison
-from ipjax.models.binomial import LINKS
+from ipjax.numerics.links import LINKS
 from ipjax.problems.binomial import NO_SET
 from ipjax.tables import Table
 

@@ -42,8 +42,6 @@ class Proposal(NamedTuple):
     log_tilt: Callable[[PyTree], Array] = lambda _: 0.0  # of a design's chance over the chain's, up to a constant
     # From uniforms and the chain's designs: as many more, and the log of an unbiased estimate of that constant.
     draw_design: Callable[[Array, PyTree], tuple[PyTree, Array]] = lambda _, own: (own, 0.0)
-    # For a model whose `designs_follow` θ: from uniforms, θ and the chain's designs, one for each θ and its log weight.
-    design_for: Callable[[Array, Theta, PyTree], tuple[PyTree, Array]] = lambda *_: (None, 0.0)
 
     @staticmethod
     def at_point() -> "Proposal":
@@ -72,12 +70,12 @@ class TransitionDensity(WithCovariates):
 
     forgets_quickly: ClassVar[bool] = False  # a few steps are burn-in enough
 
-    designs_follow: bool = field(static=True, kw_only=True, default=False)  # each θ needs a design drawn to suit it
+    conditional_designs: bool = field(static=True, kw_only=True, default=False)  # see `draw_with_design`
 
     @property
     @abc.abstractmethod
     def likelihood_nanoseconds(self) -> float:
-        """A nominal cost of the data's likelihood at one θ, and of a design that follows it."""
+        """A nominal cost of the data's likelihood at one θ, or of a whole `draw_with_design`."""
 
     @abc.abstractmethod
     def log_half_transition(self, theta: Theta, origin: Origin, design: PyTree) -> Array:
@@ -86,3 +84,11 @@ class TransitionDensity(WithCovariates):
     @abc.abstractmethod
     def proposal(self, data: Data, nodes: PyTree) -> Proposal:
         """`nodes` are those of `fit`."""
+
+    def draw_with_design(self, u: Array, data: Data, nodes: PyTree, own: PyTree) -> tuple[Theta, PyTree, Array]:
+        """With `conditional_designs`: θ near the posterior, a design d that suits it, and their log weight.
+
+        The weight is f(y | θ) p(d) / q(θ, d), where p is the law of the chain's designs. `own` holds some of those, and
+        `u` has `DESIGN_NOISE` and then `data_noise` uniforms.
+        """
+        raise NotImplementedError

@@ -63,7 +63,7 @@ class VectorisedModel(Module):
         """A nominal cost of this model's half of a transition, for budgeting."""
         return 4 * self.size
 
-    def float32_strain(self, largest: Array) -> Array:
+    def rounding_risk(self, largest: Array) -> Array:
         """For a set whose numbers are up to `largest`: above 1 where float64 is better, infinite if float32 fails."""
         return 0
 

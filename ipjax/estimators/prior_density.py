@@ -19,8 +19,8 @@ from ipjax.numerics.lanes import once
 from ipjax.numerics.packing import take
 from ipjax.numerics.tracing import Array, PyTree
 
-_FOLLOWED_PARTNERS = 16
-_PARTNERS = 4  # chains whose parameters are tried at each design, which costs far less than drawing another
+# Chains whose parameters are tried at each design, which costs far less than drawing another.
+_PARTNERS, _CONDITIONAL_PARTNERS = 4, 32
 
 
 def _sharing_and_cost(pair: Pair, lanes: int) -> tuple[int, float]:
@@ -33,7 +33,7 @@ def _sharing_and_cost(pair: Pair, lanes: int) -> tuple[int, float]:
     chain = null.nanoseconds + alternative.nanoseconds
     likelihoods = null.likelihood_nanoseconds + alternative.likelihood_nanoseconds
     wanted = 6 * likelihoods / chain
-    wanted = wanted / 32 if alternative.designs_follow else max(min(wanted, 16), wanted / 8)
+    wanted = wanted / 32 if alternative.conditional_designs else max(min(wanted, 16), wanted / 8)
     sharing = math.gcd(lanes, 1 << int(math.log2(max(wanted, 1))))
     return sharing, 0.75 * chain + likelihoods / sharing
 
@@ -44,14 +44,14 @@ class DensityWeights(BridgeWeights):
         return DESIGN_NOISE + self.row.pair.data_noise
 
     @property
-    def _designs_follow(self) -> bool:
-        return self.row.pair.having(TransitionDensity)[1].designs_follow
+    def _conditional_designs(self) -> bool:
+        return self.row.pair.having(TransitionDensity)[1].conditional_designs
 
     def first_paths(self, like: Array) -> Weighted:
         """The paths are the alternative's latest weighted draws, so that a posterior needs no other program."""
         loc = jax.eval_shape(lambda: self.row.pair.alternative.start(like, like, self.row.constraint)).loc
         count = len(like) // _sharing_and_cost(self.row.pair, len(like))[0]
-        zeros = jnp.zeros(count if self._designs_follow else 2 * count, like.dtype)
+        zeros = jnp.zeros(count if self._conditional_designs else 2 * count, like.dtype)
         return Theta(jnp.tile(zeros, (len(loc), 1)), zeros), zeros
 
     def terms(self, paths: Weighted, step: Step, u: Array) -> tuple[Sums, Weighted]:  # type: ignore[override]
@@ -71,15 +71,11 @@ class DensityWeights(BridgeWeights):
                 lambda first, second: jnp.concatenate([first, second[..., :count]], -1), proposed, chained
             )
 
-        def followed(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, _: Theta) -> Weighted:
-            proposal = model.proposal(self.data, nodes)
-            thetas = jax.tree.map(once, proposal.draw(theta_u[: model.data_noise, :count]))
-            designs, log_weight = proposal.design_for(design_u[:, :count], thetas, design)
-            turns = (np.arange(_FOLLOWED_PARTNERS)[:, None] * (count | 1) + np.arange(count)) % lanes
-            log_prior = model.log_half_transition(
-                thetas, origin._replace(thetas=take(origin.thetas, (..., turns))), designs
-            )
-            return thetas, proposal.log_likelihood(thetas) + log_prior + log_weight - proposal.log_density(thetas)
+        def conditional(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, _: Theta) -> Weighted:
+            thetas, designs, log_weight = model.draw_with_design(self.own_noise(u)[:, :count], self.data, nodes, design)
+            turns = (np.arange(_CONDITIONAL_PARTNERS)[:, None] * (count | 1) + np.arange(count)) % lanes
+            origin = origin._replace(thetas=take(origin.thetas, (..., turns)))
+            return thetas, model.log_half_transition(thetas, origin, designs) + log_weight
 
         def balanced(model: TransitionDensity, nodes: PyTree, origin: Origin, design: PyTree, to: Theta) -> Weighted:
             proposal = model.proposal(self.data, nodes)
@@ -93,7 +89,7 @@ class DensityWeights(BridgeWeights):
             pooled = jnp.concatenate([jax.nn.logsumexp(log_shares[:-1], 0) + log_constant, log_shares[-1]])
             return thetas, proposal.log_likelihood(thetas) + pooled
 
-        one = followed if self._designs_follow else balanced
+        one = conditional if self._conditional_designs else balanced
         back, forth = Origin(alternative, step.theta1, step.x_back), Origin(null, step.origin, step.x)
         return (
             one(null, self.arrays.null_nodes, back, step.design_back, step.theta0),

@@ -6,89 +6,41 @@ coefficients. These are held in an orthogonal basis of the design's columns.
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy import linalg, special
 
 from ipjax import data as checked
 from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.covariates import DESIGN_NOISE, Origin, Proposal, TransitionDensity
 from ipjax.core.values import BATCH, Data, Fit, Observed, Sample, Theta
-from ipjax.models import weighted_sets
-from ipjax.models.training_sets import Chosen, FullRankRows, Tilt, orthogonalised, total
-from ipjax.numerics import noise
-from ipjax.numerics.lanes import once
-from ipjax.numerics.mixtures import Mixture, StudentMixture
+from ipjax.models.training_sets import Chosen, FullRankRows, Tilt
+from ipjax.numerics import noise, weighted_rows
+from ipjax.numerics.gram_schmidt import orthogonalised
+from ipjax.numerics.lanes import once, written_sum
+from ipjax.numerics.links import LINKS, Link, log_terms, penalised_mode
+from ipjax.numerics.mixtures import Mixture, StudentMixture, representatives
 from ipjax.numerics.modules import field, replace
-from ipjax.numerics.tracing import Array, namespace, precisely
+from ipjax.numerics.packing import take
+from ipjax.numerics.tracing import Array, PyTree, namespace, precisely
 from ipjax.numerics.truncated import Truncation
 
-
-class Link(NamedTuple):
-    """Functions of the linear predictor η, whose probability is t."""
-
-    probability: Callable[[Array], Array]
-    logs: Callable[[Array], tuple[Array, Array]]  # of t and of 1 - t
-    log_slope: Callable[[Array], Array]  # log dt/dη
-    inverse: Callable[[Array, Array], Array]  # η from w, which is 1 - t where the second argument holds, and else t
-    symmetric: bool
-
-    def log_jeffreys(self, eta: Array) -> Array:
-        """Of one trial: (dt/dη) / √(t (1 - t))."""
-        return self.log_slope(eta) - sum(self.logs(eta)) / 2
-
-
-def _logistic_logs(eta: Array) -> tuple[Array, Array]:
-    rest = jnp.log(1 + jnp.exp(-jnp.minimum(abs(eta), 40)))  # log1p and subnormal numbers are slow
-    return jnp.minimum(eta, 0) - rest, jnp.minimum(-eta, 0) - rest
-
-
-def _normal_logs(eta: Array) -> tuple[Array, Array]:
-    z = abs(eta)
-    tail, series = special.erfc(z * 0.5**0.5) / 2, 1 - (1 - (3 - 15 / z**2) / z**2) / z**2
-    small = jnp.where(z < 12, jnp.log(tail), jnp.log(series / z) - (z * z + math.log(2 * math.pi)) / 2)
-    return jnp.where(eta < 0, small, jnp.log1p(-tail)), jnp.where(eta < 0, jnp.log1p(-tail), small)
-
-
-def _hazard(eta: Array) -> Array:
-    return jnp.exp(jnp.minimum(eta, 40))
-
-
-LINKS = {
-    "logit": Link(
-        jax.nn.sigmoid,
-        _logistic_logs,
-        lambda eta: sum(_logistic_logs(eta)),
-        lambda w, upper: jnp.where(upper, -1, 1) * jnp.log(w / (1 - w)),
-        symmetric=True,
-    ),
-    "probit": Link(
-        lambda eta: special.erfc(-eta * 0.5**0.5) / 2,
-        _normal_logs,
-        lambda eta: -(eta * eta + math.log(2 * math.pi)) / 2,
-        lambda w, upper: jnp.where(upper, -1, 1) * special.ndtri(w),
-        symmetric=True,
-    ),
-    "cloglog": Link(
-        lambda eta: -jnp.expm1(-_hazard(eta)),
-        lambda eta: (jnp.where(eta < -30, eta, jnp.log(-jnp.expm1(-_hazard(eta)))), -_hazard(eta)),
-        lambda eta: jnp.minimum(eta, 40) - _hazard(eta),
-        lambda w, upper: jnp.log(-jnp.where(upper, jnp.log(w), jnp.log1p(-w))),
-        symmetric=False,
-    ),
-}
-
-_STEPS = 2.0 ** -np.arange(-1, 5)  # the multiples of a scoring step that are tried
 _TERM_NANOSECONDS = 6  # of one row's likelihood
-_LEAST_UNSTEADINESS = 5
-_MOST_FOLLOWED = 3 * 10**7  # products of two columns, which are held at once
-_ROUNDS, _MOST_BLOCKS, _BLOCK = 5, 32, 128  # of draws, to which a proposal for separated data is fitted
-_ROUND_NANOSECONDS = 10**8
 _LEAST_GAIN = 6  # in the variance, for which a second, tilted design is worth drawing
+
+# For data near separation.
+_LEAST_PREDICTOR_VARIANCE = 5
+_MOST_PRODUCTS = 3 * 10**7  # of two columns' values, which are held at once
+_CANDIDATES = 8  # draws of β, of which one gets a design
+_ROUNDS, _MOST_BLOCKS, _BLOCK = 7, 32, 256  # of draws, to which the proposal is fitted
+_ROUND_NANOSECONDS = 10**8
+# Nearly singular sets give completely separated data a posterior with a tail of thin ridges, which a run seldom meets
+# and cannot weigh. So weights are capped, in multiples of their mean, and the loss joins the error. With 8 columns it
+# was 0.005 to 0.02 in the log, as measured by drawing the sets first, which reaches that tail but is far noisier.
+_LARGEST_WEIGHT, _MOST_CAPPED_COLUMNS = 2e4, 10
+_LOSS_A_COLUMN, _LARGEST_LOSS = 0.0015, 0.01
 
 
 class Counts(NamedTuple):
@@ -111,30 +63,21 @@ class Covariates(NamedTuple):
     trials: Array
 
 
-class Mode(NamedTuple):
-    """Of the likelihood with Firth's penalty, which is finite for separated data too."""
-
-    place: Array
-    root: Array  # the lower Cholesky factor of the information there
-    inverse_root: Array
-    outward: Array  # the scoring step of the likelihood alone, which points along any separation
-    variances: Array  # of each row's η
-    leverages: Array
-
-
 class Nodes(NamedTuple):
     mixture: Mixture
     tilt: Tilt
-    unsteadiness: Array  # the variance of η about its stratum's mean, summed over the rows by their leverages
-    fitted: StudentMixture | None = None  # takes the mixture's place where designs follow β
+    predictor_variance: Array  # of η about its stratum's mean, summed over the rows by their leverages
+    fitted: StudentMixture | None = None  # takes the mixture's place, with conditional designs
+    log_cap: Array = None  # on the weights of its draws
 
 
 def _theta(coefficients: Array) -> Theta:
     return Theta(coefficients, jnp.ones_like(coefficients[0]))
 
 
-def _terms(logs: tuple[Array, Array], successes: Array, trials: Array) -> Array:
-    return successes * logs[0] + (trials - successes) * logs[1]
+def _local_laws(size: int) -> int:
+    """How many a fitted proposal has. More serve better, but each costs the square of the size at every draw."""
+    return min(32 * size, max(2**14 // size**2, 32))
 
 
 class BinomialModel(TransitionDensity):
@@ -144,7 +87,7 @@ class BinomialModel(TransitionDensity):
     simulated: int = field(static=True)  # the other model's training size
     design_nanoseconds: float = field(static=True)
     observations: int = field(static=True)
-    strain: float = field(static=True)
+    risk: float = field(static=True)
 
     forgets_quickly = True  # half a transition passes on one bit for each coefficient, and flips it one time in four
 
@@ -158,31 +101,38 @@ class BinomialModel(TransitionDensity):
 
     @property
     def data_noise(self) -> int:
-        return self.size + 1 + 2 * self.designs_follow
+        return self.size + 1
 
     @property
     def nanoseconds(self) -> float:
         return self.design_nanoseconds + self.size**3 / 4 + 30 * self.size
 
     @property
+    def _candidate_nanoseconds(self) -> float:
+        return self.observations * (_TERM_NANOSECONDS + self.size**2 / 16) + _local_laws(self.size) * (
+            4 + self.size**2 / 8
+        )
+
+    @property
     def likelihood_nanoseconds(self) -> float:
-        following = weighted_sets.nanoseconds(self.observations, self.size) * self.designs_follow
-        return _TERM_NANOSECONDS * self.observations + following
+        if not self.conditional_designs:
+            return _TERM_NANOSECONDS * self.observations
+        return _CANDIDATES * self._candidate_nanoseconds + weighted_rows.nanoseconds(self.observations, self.size)
 
-    def float32_strain(self, largest: Array) -> Array:
-        return max(self.strain, 2 * self.designs_follow)
+    def rounding_risk(self, largest: Array) -> Array:
+        return max(self.risk, 2 * self.conditional_designs)
 
-    def needs_following(self, data: Data) -> bool:
-        """Whether, for any of a flat batch, designs that follow β are worth their cost.
+    def needs_conditional_designs(self, data: Data) -> bool:
+        """Whether, for any of a flat batch, a design drawn to suit each β is worth its cost.
 
-        Without them the variance is about exp(unsteadiness / 2) times as large. Complete separation gives an
-        unsteadiness of about 2 for each column.
+        Without that the variance is about exp(v / 2) times as large, where v is `Nodes.predictor_variance`. Complete
+        separation gives a v of about 2 for each column.
         """
-        if self.observations * self.size**2 > _MOST_FOLLOWED:
+        if self.observations * self.size**2 > _MOST_PRODUCTS:
             return False
-        cost = weighted_sets.nanoseconds(self.observations, self.size) / (self.nanoseconds + self.observations / 2)
-        threshold = min(max(2 * math.log(cost) + 1, _LEAST_UNSTEADINESS), 1.5 * self.size)
-        return bool((cast(Nodes, self.fit(data, 0).nodes).unsteadiness > threshold).any())
+        cost = weighted_rows.nanoseconds(self.observations, self.size) / (self.nanoseconds + self.observations / 2)
+        threshold = min(max(2 * math.log(cost) + 1, _LEAST_PREDICTOR_VARIANCE), 1.5 * self.size)
+        return bool((cast(Nodes, self.fit(data, 0).nodes).predictor_variance > threshold).any())
 
     def without_covariates(self) -> Self:
         return replace(self, covariates=None, names=())  # so that other columns of the same shape compile nothing
@@ -196,7 +146,7 @@ class BinomialModel(TransitionDensity):
     def _predictors(self, theta: Theta, design: Chosen) -> Array:
         """On axes (rows of the design, any others of theta's, lanes)."""
         chosen = jnp.expand_dims(self.covariates.rows.at(design.rows), range(2, theta.loc.ndim))
-        return total([column * coefficient for column, coefficient in zip(chosen, theta.loc, strict=True)])
+        return written_sum([column * coefficient for column, coefficient in zip(chosen, theta.loc, strict=True)])
 
     def restrict(self, constraint: Constraint, theta: Theta, design: Chosen) -> Truncation:
         chances = LINKS[self.link].probability(self._predictors(theta, design))
@@ -209,9 +159,8 @@ class BinomialModel(TransitionDensity):
         eta = LINKS[self.link].inverse(jnp.minimum(w, 1 - jnp.finfo(w.dtype).eps), x > 0)
         square = self.covariates.rows.at(design.rows).swapaxes(0, 1)
         rows, squares = orthogonalised(jnp.concatenate([square, once(eta)[:, None]], 1), self.size)
-        return _theta(
-            once(total([row[:-1] * (row[-1] / (square + 1e-30)) for row, square in zip(rows, squares, strict=True)]))
-        )
+        parts = [row[:-1] * (row[-1] / (square + 1e-30)) for row, square in zip(rows, squares, strict=True)]
+        return _theta(once(written_sum(parts)))
 
     def log_half_transition(self, theta: Theta, origin: Origin, design: Chosen) -> Array:
         """k = |det X| ∏ (2 / π) (a t + (1 - a)(1 - t)) (dt/dη) / √(t (1 - t)), with a the origin's probabilities."""
@@ -219,9 +168,9 @@ class BinomialModel(TransitionDensity):
         contrasts = 2 * link.probability(cast(BinomialModel, origin.model)._predictors(origin.thetas, design)) - 1
         agreement = once(contrasts * once(2 * link.probability(eta) - 1)[:, None])
         signs = (1, -1) if link.symmetric else (1,)  # such a link has a symmetric prior
-        products = once(total([math.prod(1 + sign * agreement) for sign in signs])) / len(signs)
+        products = once(written_sum([math.prod(1 + sign * agreement) for sign in signs])) / len(signs)
         jacobians = once(link.log_jeffreys(eta) + jnp.log(design.squares / np.pi**2) / 2)
-        return once(jnp.log(total(products) / len(products)) + total(jacobians))
+        return once(jnp.log(written_sum(products) / len(products)) + written_sum(jacobians))
 
     def _log_ratio(self, data: Data, coefficients: Array, reference: Array | None) -> Array:
         """The log-likelihood, less that at `reference` row by row, so that float32 keeps its digits."""
@@ -230,8 +179,8 @@ class BinomialModel(TransitionDensity):
 
         def part(start: Array, length: int) -> Array:
             basis, *counts = (jax.lax.dynamic_slice_in_dim(one, start, length, -1) for one in arrays)
-            base = 0 if reference is None else once(_terms(link.logs(reference @ basis), *counts))
-            return (_terms(link.logs(coefficients.T @ basis), *counts) - base).sum(-1)
+            base = 0 if reference is None else once(log_terms(link.logs(reference @ basis), *counts))
+            return (log_terms(link.logs(coefficients.T @ basis), *counts) - base).sum(-1)
 
         blocks, rest = divmod(self.observations - 1, BATCH)  # these stay in the cache, and bound the memory
         last = part(blocks * BATCH, rest + 1)
@@ -241,7 +190,7 @@ class BinomialModel(TransitionDensity):
         return self._log_ratio(data, theta.loc, None)
 
     def proposal(self, data: Data, nodes: Nodes) -> Proposal:
-        (mixture, tilt, _, fitted), (rows, weights) = nodes, self.covariates
+        mixture, tilt, rows = nodes.mixture, nodes.tilt, self.covariates.rows
 
         def draw_design(u: Array, own: Chosen) -> tuple[Chosen, Array]:
             def tilted() -> tuple[Chosen, Array]:
@@ -250,19 +199,29 @@ class BinomialModel(TransitionDensity):
 
             return jax.lax.cond(tilt.log_factors.any(), tilted, lambda: (own, jnp.zeros((), u.dtype)))
 
-        def design_for(u: Array, theta: Theta, own: Chosen) -> tuple[Chosen, Array]:
-            log_factors = LINKS[self.link].log_jeffreys(theta.loc.T @ rows.basis)
-            design, log_weight = rows.weighted(weights, log_factors, u)
-            return design, log_weight + jnp.log(own.tries).astype(u.dtype)
-
         return Proposal(
-            lambda u: _theta((fitted or mixture).draw(u)),
-            lambda theta: (fitted or mixture).log_density(theta.loc),
+            lambda u: _theta(mixture.draw(u)),
+            lambda theta: mixture.log_density(theta.loc),
             lambda theta: self._log_ratio(data, theta.loc, mixture.place),
-            lambda design: total(tilt.log_factors[design.rows]),
+            lambda design: written_sum(tilt.log_factors[design.rows]),
             draw_design,
-            design_for,
         )
+
+    def draw_with_design(self, u: Array, data: Data, nodes: Nodes, own: Chosen) -> tuple[Theta, Chosen, Array]:
+        """A design costs far more than a β, so one of many candidates is kept, in proportion to its rough weight."""
+        assert nodes.fitted is not None and data.sample is not None
+        link, (rows, weights), lanes = LINKS[self.link], self.covariates, np.arange(u.shape[1])
+        count = _CANDIDATES * (self.size + 3)
+        candidates = nodes.fitted.draw(noise.hashed(noise.seed_of(u), 1, count, u.dtype).reshape(self.size + 3, -1))
+        log_likelihood, log_prior = _rough_posterior(link, self.covariates, data.sample, candidates)
+        log_weights = log_likelihood + log_prior - nodes.fitted.log_density(candidates)
+        log_weights = jnp.minimum(log_weights, nodes.log_cap).reshape(_CANDIDATES, -1)
+        running = jax.nn.softmax(log_weights, 0).cumsum(0)
+        kept = (running[:-1] < u[DESIGN_NOISE]).sum(0) * len(lanes) + lanes
+        design, log_weight = rows.weighted(weights, link.log_jeffreys(candidates[:, kept].T @ rows.basis), u)
+        log_weight += jax.nn.logsumexp(log_weights, 0) - log_prior[kept] + jnp.log(own.tries / _CANDIDATES)
+        height = log_terms(link.logs(nodes.mixture.place @ rows.basis), *data.sample).sum()
+        return _theta(candidates[:, kept]), design, (log_weight - height).astype(u.dtype)
 
     def observe(self, raw: Any) -> Observed:
         successes, trials = raw if isinstance(raw, Counts) else (raw, self.covariates.trials)
@@ -280,12 +239,22 @@ class BinomialModel(TransitionDensity):
 
     def fit(self, data: Data, tolerance: float) -> Fit:
         found = precisely(functools.partial(_fits, self.link), self.covariates, data.sample)
-        if not self.designs_follow:
+        if not self.conditional_designs:
             return found
-        blocks = int(np.clip(_ROUND_NANOSECONDS / self.likelihood_nanoseconds / _BLOCK, 4, _MOST_BLOCKS))
+        blocks = int(np.clip(_ROUND_NANOSECONDS / self._candidate_nanoseconds / _BLOCK, 4, _MOST_BLOCKS))
         fitting = functools.partial(_fitted_mixtures, self.link, blocks)
-        fitted = precisely(fitting, self.covariates, data.sample, found.nodes.mixture)
-        return found._replace(nodes=found.nodes._replace(fitted=fitted))
+        fitted, log_mean = precisely(fitting, self.covariates, data.sample, found.nodes.mixture)
+        separated = self._separates(fitted.centers, data)
+        log_cap = log_mean + np.where(separated & (self.size <= _MOST_CAPPED_COLUMNS), math.log(_LARGEST_WEIGHT), 1e3)
+        error = separated * min(_LOSS_A_COLUMN * (self.size - 1), _LARGEST_LOSS)
+        return found._replace(error=error, nodes=found.nodes._replace(fitted=fitted, log_cap=log_cap))
+
+    def _separates(self, coefficients: Array, data: Data) -> Array:
+        """For each data set, whether one of its β puts every success above η = 0 and every failure below."""
+        assert data.sample is not None
+        signs = 1.0 * (data.sample.values > 0) - (data.sample.values < data.sample.weights)
+        basis = self.covariates.rows.basis
+        return np.array([(one @ basis * sign >= 0).all(1).any() for one, sign in zip(coefficients, signs, strict=True)])
 
     def parameters(self, theta: Theta) -> dict[str, Array]:
         coefficients = namespace(self, theta).tensordot(self.covariates.rows.to_coefficients, theta.loc, 1)
@@ -311,51 +280,24 @@ class EvenOdds(BinomialModel):
     def proposal(self, data: Data, nodes: Any) -> Proposal:
         return Proposal.at_point()
 
-    def needs_following(self, data: Data) -> bool:
+    def draw_with_design(self, u: Array, data: Data, nodes: Any, own: Chosen) -> tuple[Theta, Any, Array]:
+        return _theta(0 * u[:1]), None, 0.0
+
+    def needs_conditional_designs(self, data: Data) -> bool:
         return False
 
     def fit(self, data: Data, tolerance: float) -> Fit:
         assert data.sample is not None
-        at_zero = _terms(precisely(LINKS[self.link].logs, np.float64(0)), *data.sample).sum(-1)
+        at_zero = log_terms(precisely(LINKS[self.link].logs, np.float64(0)), *data.sample).sum(-1)
         return Fit(at_zero, 0 * at_zero, 0 * at_zero + 1)
 
     def parameters(self, theta: Theta) -> dict[str, Array]:
         return {}
 
 
-def _mode(link: Link, basis: Array, successes: Array, trials: Array) -> Mode:
-    """Fisher scoring, with half a success and half a failure added to each row in proportion to its leverage."""
-
-    def climb(state: tuple[Array, Array, Mode, Array]) -> tuple[Array, Array, Mode, Array]:
-        count, _, _, place = state
-        eta = place @ basis
-        (success, failure), slope = link.logs(eta), link.log_slope(eta)
-        up, down = jnp.exp(slope - success), jnp.exp(slope - failure)
-        weights = trials * up * down
-        root = jnp.linalg.cholesky((basis * weights) @ basis.T)
-        inverse = linalg.solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
-        variances = ((inverse @ basis) ** 2).sum(0)
-        leverages = weights * variances
-        scores = jnp.stack([successes * up - (trials - successes) * down, leverages * (up - down) / 2], 1)
-        outward, inward = (inverse @ (basis @ scores)).T @ inverse
-        tried = place + jnp.asarray(_STEPS, place.dtype)[:, None] * (outward + inward)
-        heights = _terms(link.logs(tried @ basis), successes + leverages / 2, trials + leverages).sum(1)
-        distance = ((root.T @ (outward + inward)) ** 2).sum()
-        return (
-            count + 1,
-            distance,
-            Mode(place, root, inverse, outward, variances, leverages),
-            tried[jnp.argmax(heights)],
-        )
-
-    zero, by_row = jnp.zeros_like(basis[:, 0]), jnp.zeros_like(basis[0])
-    start = 0, zero[0] + 1, Mode(zero, jnp.diag(zero), jnp.diag(zero), zero, by_row, by_row), zero
-    return jax.lax.while_loop(lambda state: (state[0] < 100) & (state[1] > 1e-4), climb, start)[2]
-
-
 def _fit(link: Link, covariates: Covariates, sample: Sample) -> Fit:
     """The proposal's constants were tuned on ordinary and separated data. They affect only the variance."""
-    (rows, weights), mode = covariates, _mode(link, covariates.rows.basis, *sample)
+    (rows, weights), mode = covariates, penalised_mode(link, covariates.rows.basis, *sample)
     eta = mode.place @ rows.basis
     log_factors = link.log_jeffreys(eta) + jnp.log(mode.variances + 1e-30) / 2
     # Sets of rows with high leverage give most of the prior near the mode.
@@ -367,11 +309,11 @@ def _fit(link: Link, covariates: Covariates, sample: Sample) -> Fit:
     rate = jnp.clip(mode.leverages @ mode.variances / rows.size / 2, 0.02, 0.7)
     by_stratum = functools.partial(jax.ops.segment_sum, segment_ids=rows.strata_of_rows(), num_segments=rows.size)
     shared = ((by_stratum((mode.leverages * rows.basis).T) @ mode.inverse_root.T) ** 2).sum(1)
-    unsteadiness = mode.leverages @ mode.variances - (shared / (by_stratum(mode.leverages) + 1e-30)).sum()
-    width = 1 + jnp.clip(0.45 * (unsteadiness / rows.size - 0.3), 0, 0.5)
+    predictor_variance = mode.leverages @ mode.variances - (shared / (by_stratum(mode.leverages) + 1e-30)).sum()
+    width = 1 + jnp.clip(0.45 * (predictor_variance / rows.size - 0.3), 0, 0.5)
     mixture = Mixture(mode.place + mode.outward, mode.root / width, mode.inverse_root * width, 3 * mode.outward, rate)
-    height = _terms(link.logs(mixture.place @ rows.basis), *sample).sum()
-    return Fit(height, 0 * rate, 0 * rate + 1, Nodes(mixture, tilt, unsteadiness))  # type: ignore[arg-type]
+    height = log_terms(link.logs(mixture.place @ rows.basis), *sample).sum()
+    return Fit(height, 0 * rate, 0 * rate + 1, Nodes(mixture, tilt, predictor_variance))  # type: ignore[arg-type]
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -379,25 +321,42 @@ def _fits(link: str, covariates: Covariates, samples: Sample) -> Fit:
     return jax.lax.map(lambda sample: _fit(LINKS[link], covariates, sample), samples)
 
 
+def _rough_posterior(link: Link, covariates: Covariates, sample: Sample, coefficients: Array) -> tuple[Array, Array]:
+    """The log-likelihood, and the log of about Σ |det X_S| ∏ Jeffreys, which has nearly the integral prior's shape."""
+    (rows, weights), eta = covariates, coefficients.T @ covariates.rows.basis
+    log_prior = weighted_rows.rough_log_total(rows.basis, jnp.log(weights) + link.log_jeffreys(eta))
+    return log_terms(link.logs(eta), *sample).sum(1), log_prior
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _fitted_mixtures(name: str, blocks: int, covariates: Covariates, samples: Sample, modes: Mixture) -> StudentMixture:
-    """Fitted to the posterior under the prior Σ |det X_S| ∏ Jeffreys, which is near the integral prior."""
-    link, (rows, weights) = LINKS[name], covariates
+def _fitted_mixtures(name: str, blocks: int, covariates: Covariates, samples: Sample, modes: Mixture) -> PyTree:
+    """A `StudentMixture` for each data set, and the log of its draws' mean weight under `_rough_posterior`.
 
-    def one(sample: Sample, mode: Mixture) -> StudentMixture:
+    Half of it is a few broad laws along the ray through the mode, and half is many local ones. The prior has narrow
+    ridges wherever many rows lie on the boundary at once, as tied values do, and broad laws miss them. A local law is
+    about a posterior draw, and is as narrow as the rows near that draw's boundary make it.
+    """
+    link, (rows, weights), count = LINKS[name], covariates, _local_laws(covariates.rows.size)
+
+    def local(centers: Array) -> StudentMixture:
+        gram = weighted_rows.gram(weights * (jnp.exp(link.log_jeffreys(centers @ rows.basis)) + 1e-7), rows.basis)
+        scales = 1.7 * jnp.linalg.inv(gram) + 0.09 * centers[:, None] * centers[..., None]  # tuned on 8 columns
+        return StudentMixture.of(jnp.ones(count) / count, centers, scales)
+
+    def one(sample: Sample, mode: Mixture) -> tuple[StudentMixture, Array]:
         def block(mixture: StudentMixture, key: Array) -> tuple[Array, Array]:
-            u = noise.from_key(key, DESIGN_NOISE + rows.size + 3, jnp.zeros(_BLOCK))
-            coefficients = mixture.draw(u[DESIGN_NOISE:])
-            eta = coefficients.T @ rows.basis
-            design, log_weight = rows.weighted(weights, log_factors := link.log_jeffreys(eta), u[:DESIGN_NOISE])
-            log_prior = (jnp.log(design.squares.T) / 2 + jnp.take_along_axis(log_factors, design.rows.T, 1)).sum(1)
-            return coefficients.T, log_weight + log_prior + _terms(link.logs(eta), *sample).sum(1)
+            points = mixture.draw(noise.from_key(key, rows.size + 3, jnp.zeros(_BLOCK)))
+            return points.T, sum(_rough_posterior(link, covariates, sample, points)) - mixture.log_density(points)
 
-        def refit(mixture: StudentMixture, keys: Array) -> tuple[StudentMixture, None]:
-            points, log_target = jax.lax.map(functools.partial(block, mixture), keys)
-            return mixture.refitted(points.reshape(-1, rows.size).T, log_target.ravel()), None
+        def refit(halves: tuple[StudentMixture, StudentMixture], keys: Array) -> tuple[tuple, Array]:
+            points, log_weights = jax.lax.map(functools.partial(block, StudentMixture.mixed_with(*halves)), keys)
+            weighted = points.reshape(-1, rows.size).T, log_weights.ravel()
+            log_mean = jax.nn.logsumexp(log_weights) - math.log(log_weights.size)
+            return (halves[0].refitted(*weighted), local(representatives(*weighted, count))), log_mean
 
-        keys = jax.random.split(jax.random.key(0), (_ROUNDS, blocks))
-        return jax.lax.scan(refit, StudentMixture.along_ray(mode), keys)[0]
+        broad, keys = StudentMixture.along_ray(mode), jax.random.split(jax.random.key(0), (_ROUNDS, blocks))
+        copies = take(broad, np.arange(count) % len(broad.weights))._replace(weights=jnp.ones(count) / count)
+        halves, log_means = jax.lax.scan(refit, (broad, copies), keys)
+        return StudentMixture.mixed_with(*halves), jnp.median(log_means[-3:])
 
     return jax.lax.map(lambda both: one(*both), (samples, modes))

@@ -6,7 +6,6 @@ each stratum can give, and only sets within those limits are proposed. Any split
 
 import functools
 import math
-import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,9 +15,9 @@ import numpy as np
 
 from ipjax.core.covariates import DESIGN_NOISE
 from ipjax.data import root_mean_square
-from ipjax.models import weighted_sets
 from ipjax.models.linear import factoring
-from ipjax.numerics import noise
+from ipjax.numerics import noise, weighted_rows
+from ipjax.numerics.gram_schmidt import orthogonalised
 from ipjax.numerics.lanes import once
 from ipjax.numerics.modules import Module, field, replace
 from ipjax.numerics.tracing import Array, is_traced, namespace, standard_settings, whole_number
@@ -28,41 +27,7 @@ _COLLINEAR = 1e-9  # the part of a column's length that the others must leave
 _SINGULAR = {4: 4e-6, 8: 1e-11}  # by the bytes in a float: what rounding can leave of `_clearance` in a singular set
 _PILOTS = 2**8, 2**12, 2**15  # proposals, from which the share that is accepted is estimated
 _LEAST_ACCEPTED = 8
-_UNROLLED = 8
 _LEAST_LISTED = 4096
-
-
-def total(terms: Array) -> Array:
-    """The sum over the first axis, written out: XLA's CPU reductions make an elimination ten times as slow."""
-    return functools.reduce(operator.add, terms)
-
-
-def _project_out(vectors: Array, entries: int) -> tuple[Array, Array]:
-    """The other vectors less their parts along the first, and its squared length. Later entries only follow along."""
-    kept = once if is_traced(vectors) else np.asarray
-    products = kept(total([vectors[:, j] * vectors[0, j] for j in range(entries)]))
-    return kept(vectors[1:] - (products[1:] / (products[0] + 1e-30))[:, None] * vectors[0]), products[0]
-
-
-def orthogonalised(vectors: Array, entries: int) -> tuple[list[Array], list[Array]]:
-    """Gram-Schmidt on axes (vectors, entries, lanes): each vector less its part in the earlier ones, and its square."""
-
-    def looped(vectors: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        rest, square = _project_out(vectors, entries)
-        return jnp.concatenate([rest, vectors[:1]]), (vectors[0], square)
-
-    found: list[Array] = []
-    squares: list[Array] = []
-    while count := len(vectors):
-        if count > _UNROLLED and is_traced(vectors):  # a loop is slower, but its program does not grow
-            steps = count - max(count // 2, _UNROLLED)
-            vectors, (some, theirs) = jax.lax.scan(looped, vectors, length=steps)
-            vectors, found, squares = vectors[:-steps], [*found, *some], [*squares, *theirs]
-        else:
-            found.append(vectors[0])
-            vectors, square = _project_out(vectors, entries)
-            squares.append(square)
-    return found, squares
 
 
 def _clearance(squares: list[Array]) -> Array:
@@ -118,8 +83,8 @@ class FullRankRows(Module):
         return self.tries * (self.size**3 / 4 + 20 * self.size)
 
     @property
-    def float32_strain(self) -> float:
-        """See `VectorisedModel.float32_strain`. Nearly singular sets lose their smallest pivots."""
+    def rounding_risk(self) -> float:
+        """See `VectorisedModel.rounding_risk`. Nearly singular sets lose their smallest pivots."""
         return 0 if self.clearance > 5e-4 else 2 if self.clearance > 1.5e-5 else math.inf
 
     def at(self, rows: Array) -> Array:
@@ -186,7 +151,7 @@ class FullRankRows(Module):
         `weights` are those that the rows have in `draw`. The importance weight lacks the factor `Chosen.tries`.
         """
         u = noise.hashed(noise.seed_of(u), 0, 2 * self.size, u.dtype).reshape(self.size, 2, -1)
-        rows, log_chance = weighted_sets.draw(self.basis, jnp.log(weights) + log_factors, u)
+        rows, log_chance = weighted_rows.draw(self.basis, jnp.log(weights) + log_factors, u)
         squares = orthogonalised(self.at(rows), self.size)[1]
         full = _clearance(squares) > _SINGULAR[u.dtype.itemsize]
         log_orders = self.log_mass + math.lgamma(self.size + 1)

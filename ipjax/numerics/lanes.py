@@ -1,5 +1,8 @@
 """Helpers for arrays whose last axis holds many chains (lanes) and whose first axis is short."""
 
+import functools
+import operator
+
 import jax.numpy as jnp
 
 from ipjax.numerics.tracing import Array
@@ -23,9 +26,11 @@ def larger(first: Array, second: Array) -> Array:
     return jnp.where(first < second, second, first)
 
 
+def written_sum(terms: Array) -> Array:
+    """The sum over the first axis, term by term. That fuses with its neighbours, which a reduction does not."""
+    return functools.reduce(operator.add, terms)
+
+
 def row_sum(rows: Array) -> Array:
-    """The sum over the first axis. Written out, a short sum fuses with its neighbours, which a reduction does not."""
-    if rows.shape[0] > 6:
-        return rows.sum(0)
-    rows = once(rows) if rows.shape[0] > 1 else rows
-    return sum(rows[i] for i in range(rows.shape[0]))
+    """The sum over the first axis, written out where it is short."""
+    return rows.sum(0) if len(rows) > 6 else sum(once(rows) if len(rows) > 1 else rows)

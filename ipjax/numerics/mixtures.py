@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy import linalg, special
@@ -68,15 +69,21 @@ class StudentMixture(NamedTuple):
         widths, scale = np.maximum(_RAY, 0.7)[:, None, None], mode.inverse_root.T @ mode.inverse_root
         return StudentMixture.of(jnp.ones(len(_RAY)) / len(_RAY), _RAY[:, None] * mode.place, widths**2 * scale)
 
+    def mixed_with(self, other: "StudentMixture") -> "StudentMixture":
+        """In equal shares."""
+        both = jax.tree.map(lambda *parts: jnp.concatenate(parts), self, other)
+        return both._replace(weights=both.weights / 2)
+
     def draw(self, u: Array) -> Array:
         """From three more uniforms than there are coordinates."""
         z = noise.normal(u[3:]) / jnp.sqrt(2 * noise.half_chi_squared(u[1:3], _DEGREES) / _DEGREES)
-        which = (u[0] > self.weights.cumsum()[:-1, None]).sum(0)
-        return jnp.take_along_axis(self.centers[..., None] + self.roots @ z, which[None, None], 0)[0]
+        which = jnp.searchsorted(self.weights.cumsum()[:-1], u[0])
+        return (self.centers[which] + (self.roots[which] * z.T[:, None]).sum(2)).T
 
     def _terms(self, x: Array) -> tuple[Array, Array]:
         """Each component's weighted log-density, and its squared distance."""
-        half, squares = len(x) / 2, ((self.inverse_roots @ (x - self.centers[..., None])) ** 2).sum(1)
+        z = self.inverse_roots @ x - self.inverse_roots @ self.centers[..., None]
+        half, squares = len(x) / 2, (z * z).sum(1)
         constant = math.lgamma(_DEGREES / 2 + half) - math.lgamma(_DEGREES / 2) - half * math.log(_DEGREES * math.pi)
         heights = constant + jnp.log(self.weights) - jnp.log(jnp.diagonal(self.roots, 0, 1, 2)).sum(1)
         return heights[:, None] - (_DEGREES / 2 + half) * jnp.log(1 + squares / _DEGREES), squares
@@ -84,10 +91,10 @@ class StudentMixture(NamedTuple):
     def log_density(self, x: Array) -> Array:
         return special.logsumexp(self._terms(x)[0], 0)
 
-    def refitted(self, x: Array, log_target: Array) -> "StudentMixture":
-        """A damped step of population Monte Carlo (Cappé and others, 2008), from its own draws."""
+    def refitted(self, x: Array, log_weights: Array) -> "StudentMixture":
+        """A damped step of population Monte Carlo (Cappé and others, 2008), for a mixture that began `along_ray`."""
         terms, squares = self._terms(x)
-        logs = terms + log_target - 2 * special.logsumexp(terms, 0)
+        logs = terms + log_weights - special.logsumexp(terms, 0)
         shares = jnp.exp(logs - logs.max()) + 1e-30
         free = np.arange(len(_RAY)) < len(_RAY) - _FIXED
         weights = 0.7 * shares.sum(1) / shares.sum() + 0.3 / free.sum()
@@ -99,3 +106,10 @@ class StudentMixture(NamedTuple):
         centers = jnp.where(free[:, None], pulls @ x.T, self.centers)
         gaps, old = x - centers[..., None], self.roots @ self.roots.mT
         return self.of(weights, centers, old + trust[:, None, None] * (1.2 * (pulls[:, None] * gaps) @ gaps.mT - old))
+
+
+def representatives(x: Array, log_weights: Array, count: int) -> Array:
+    """That many of some weighted points, by systematic resampling, on axes (points, coordinates)."""
+    weights = jnp.exp(log_weights - log_weights.max())
+    running = jnp.minimum(weights, jnp.sort(weights)[-_CLIPPED] + 1e-30).cumsum()
+    return x.T[jnp.searchsorted(running, running[-1] * (np.arange(count) + 0.5) / count)]

@@ -8,9 +8,10 @@ from ipjax.core.constraint import Constraint, as_constraint
 from ipjax.core.pair import Pair
 from ipjax.core.problem import Problem, SolvedProblem
 from ipjax.core.values import Observed
-from ipjax.models.binomial import LINKS, BinomialModel, Covariates, EvenOdds
+from ipjax.models.binomial import BinomialModel, Covariates, EvenOdds
 from ipjax.models.linear import factoring
 from ipjax.models.training_sets import rows_of
+from ipjax.numerics.links import LINKS
 from ipjax.numerics.modules import replace
 from ipjax.numerics.packing import as_rows
 from ipjax.numerics.tracing import as_finite, is_traced
@@ -26,13 +27,13 @@ class BinomialProblem(Problem):
         return NO_SET
 
     def as_of_now(self, observed: Observed | None) -> Self:
-        """For data near separation, with designs that follow the coefficients. A trace hides whether they are."""
+        """For data near separation, with a design drawn to suit each β. A trace hides whether they are."""
         if observed is None or is_traced(observed, self) or isinstance(self, SolvedProblem):
             return self
         models, data = self.pair.having(BinomialModel), as_rows(observed.data, np.shape(observed.frame.origin), 1)
-        if not any(model.needs_following(data) for model in models):
+        if not any(model.needs_conditional_designs(data) for model in models):
             return self
-        null, alternative = (replace(model, designs_follow=True) for model in models)
+        null, alternative = (replace(model, conditional_designs=True) for model in models)
         return replace(self, pair=replace(self.pair, null=null, alternative=alternative))
 
     def complete(self, constraint: Constraint | None, observed: Observed | None) -> Constraint:
@@ -64,7 +65,7 @@ def binomial_pair(designs: list[tuple[tuple[str, ...], np.ndarray]], trials: Any
         covariates = Covariates(rows, np.ones(count) if trials is None else trials)
         kind = BinomialModel if names else EvenOdds
         models.append(
-            kind(size, names, link, other, rows.nanoseconds, count, rows.float32_strain, covariates=covariates)
+            kind(size, names, link, other, rows.nanoseconds, count, rows.rounding_risk, covariates=covariates)
         )
     null, alternative = (model.covariates.rows.basis[: len(model.names)] for model in models)
     if len(null) == len(alternative) and np.allclose(null @ alternative.T @ alternative / count, null, 0, 1e-7):

@@ -200,8 +200,8 @@ def growth(goal: Goal, chains: int, outcome: Outcome, variances: np.ndarray, pla
     else:
         # A last small step up to the limit would repeat the integration for almost nothing.
         wanted = np.minimum(wanted, np.where(work < 0.7 * shared, shared, work))
-    if goal.se < quality.LARGEST_SE:
-        needed = work * _needs(outcome, variances, _MARGIN * quality.LARGEST_SE, costs)
+    if goal.se < goal.largest_se:
+        needed = work * _needs(outcome, variances, _MARGIN * goal.largest_se, costs)
         wanted = np.maximum(wanted, np.minimum(needed, patient))
     factors = np.minimum(wanted / work, _LONGEST_LEAP)
     # Steps are never wasted, and one large weight can inflate the error for a while, so a long way is gone in parts.

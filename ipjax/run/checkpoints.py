@@ -14,6 +14,7 @@ import numpy as np
 from ipjax import storage
 from ipjax.core.problem import Problem
 from ipjax.core.values import Observed
+from ipjax.estimators.goal import Goal
 from ipjax.run import placement
 from ipjax.run.adaptive import Run
 from ipjax.run.batch import Dual
@@ -31,28 +32,32 @@ def is_redescribed(problem: Problem, observed: Observed | None) -> bool:
 
 
 class Checkpoints(Store):
-    def __init__(self, folder: str | os.PathLike, run: Run, keys: np.ndarray, subject: str, redescribed: bool) -> None:
+    def __init__(
+        self, folder: str | os.PathLike, run: Run, asked: Goal, keys: np.ndarray, subject: str, redescribed: bool
+    ) -> None:
         """`subject` is the digest of the standardised problem, data and constraint.
 
-        Version 0.1.0 digested users' functions, and data far from zero, with a loss. So where a call is `redescribed`,
-        that version's digest cannot be compared. Its folder is taken on trust, which is safe: a piece is named by all
-        that it depends on, and one that the call does not name is left alone.
+        Version 0.1.0 digested users' functions, and data far from zero, with a loss, and the goal less a constant
+        allowance for users' grids. So where a call is `redescribed`, those digests cannot be compared. The folder is
+        taken on trust, which is safe: a piece is named by all that it depends on, and others are left alone.
         """
         super().__init__(takes_chunks=run.store.takes_chunks)
         self.folder = pathlib.Path(folder)
         if self.folder.exists() and not self.folder.is_dir():
             raise ValueError(f"the checkpoint {self.folder} is a file; it must be a folder")
+        goal = asked.se, asked.insist, asked.chains, asked.steps, asked.least_steps
         settings = {
             "key": digest(keys),
-            _METHOD: digest(run.estimator.name, run.goal),
+            _METHOD: digest(run.estimator.name, goal),
             "derivative": digest(str(run.direction)),
             "precision": str(run.dtype),
             _SUBJECT: subject,
         }
         manifest = self.folder / "settings.npz"
         header = storage.read(manifest, _KIND)[0] if manifest.exists() else {"settings": settings}
-        stored = header.get("settings", {}) | ({_SUBJECT: subject} if redescribed and "lossless" not in header else {})
-        if not run.estimator.simulates and stored.get(_METHOD) == digest("bridge", run.goal):
+        trusted = (_SUBJECT, _METHOD) if redescribed and "lossless" not in header else ()
+        stored = header.get("settings", {}) | {name: settings[name] for name in trusted}
+        if not run.estimator.simulates and stored.get(_METHOD) == digest("bridge", goal):
             stored[_METHOD] = settings[_METHOD]  # version 0.1.0 ran chains for priors that are solved here
         if changed := [name for name in settings if stored.get(name) != settings[name]]:
             raise ValueError(

@@ -39,8 +39,8 @@ def beyond_float32(job: Job, estimator: Estimator, patience: float = 1) -> Array
     offset = 1 if prior_shape is None or prior_shape.located else abs(null.fixed_location)
     return (
         (largest > 3e6 * patience)
-        | (rows.pair.null.float32_strain(largest) > patience)
-        | (rows.pair.alternative.float32_strain(largest) > patience)
+        | (rows.pair.null.rounding_risk(largest) > patience)
+        | (rows.pair.alternative.rounding_risk(largest) > patience)
         | (fineness * patience < 1e-4)
         | (smallest * patience < 1e-4 * offset + 1e-8)
         | (smallest ** (0 if prior_shape is None else prior_shape.lower_rate) * patience**3 < 1e-22)

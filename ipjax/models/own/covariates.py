@@ -62,7 +62,7 @@ class CovariateModel(FunctionModel, WithCovariates):
     def has_posterior_density(self) -> bool:
         return bool(self.prior or self.density)
 
-    def float32_strain(self, largest: Array) -> Array:
+    def rounding_risk(self, largest: Array) -> Array:
         return 2  # users solve in their own coordinates, which may be ill-conditioned
 
     def as_of_now(self, observations: int | None) -> Self:

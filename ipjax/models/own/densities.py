@@ -57,7 +57,7 @@ class DensityModel(GriddedModel):
     def log_prior(self, values: Array) -> Array:
         return self._call(self.prior, [], values)
 
-    def float32_strain(self, largest: Array) -> Array:
+    def rounding_risk(self, largest: Array) -> Array:
         """Any untraced call takes float64. The terms of a count's log-probability cancel, the more the larger it is."""
         return math.inf if self.shapes else 2 + self.discrete * largest / 100
 

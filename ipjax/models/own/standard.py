@@ -117,7 +117,7 @@ class StandardModel(GriddedModel):
     def costly_marginal(self) -> bool:
         return not self._pivots and super().costly_marginal
 
-    def float32_strain(self, largest: Array) -> Array:
+    def rounding_risk(self, largest: Array) -> Array:
         return 0
 
     def grid_error(self, constraint: Constraint) -> float:

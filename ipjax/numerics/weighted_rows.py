@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ipjax.numerics.gram_schmidt import orthogonalised
 from ipjax.numerics.tracing import Array
 
 _DEEPEST = 25  # in the log, below a lane's largest weight
@@ -48,6 +49,34 @@ def _pick(weights: Array, u: Array) -> tuple[Array, Array]:
     return block * width + within, jnp.log(chosen[lanes, within] / totals.sum(1))
 
 
+def _relative(log_weights: Array) -> tuple[Array, Array]:
+    """Each lane's weights over its largest, and the log of that one."""
+    top = log_weights.max(1)
+    return jnp.exp(jnp.maximum(log_weights - top[:, None], -_DEEPEST)), top
+
+
+def _products(basis: Array) -> Array:
+    return (basis[:, None] * basis).reshape(len(basis) ** 2, -1)
+
+
+def gram(weights: Array, basis: Array) -> Array:
+    """Σ wᵢ xᵢ xᵢᵀ for each lane, kept clear of singular."""
+    sums = (weights @ _products(basis).T).reshape(-1, len(basis), len(basis))
+    ridge = jnp.finfo(sums.dtype).eps ** 0.6 * jnp.trace(sums, axis1=1, axis2=2)
+    return sums + ridge[:, None, None] * jnp.eye(len(basis), dtype=sums.dtype)
+
+
+def rough_log_total(basis: Array, log_weights: Array) -> Array:
+    """For each lane, Σ |det X_S| ∏ wᵢ over all sets, roughly and up to a constant: det(Σ wᵢ xᵢ xᵢᵀ)^¾ (Σ wᵢ)^(p/4).
+
+    The determinant is the same sum with squares (Cauchy and Binet). Of the powers tried, these gave the steadiest ratio
+    to the true sum on separated data: its squared coefficient of variation was 0.05 to 0.2.
+    """
+    weights, top = _relative(log_weights)
+    _, squares = orthogonalised(gram(weights, basis).T, len(basis))  # their product is the determinant's square
+    return 3 / 8 * jnp.log(jnp.stack(squares)).sum(0) + len(basis) * (top + jnp.log(weights.sum(1)) / 4)
+
+
 def draw(basis: Array, log_weights: Array, u: Array) -> tuple[Array, Array]:
     """Rows on axes (size, lanes), and the log of the chance of drawing them in that order.
 
@@ -58,16 +87,12 @@ def draw(basis: Array, log_weights: Array, u: Array) -> tuple[Array, Array]:
 
     Rounding may give a singular set, or a poor distance, but the chance returned is always the one that was used.
     """
-    size, limits = len(basis), jnp.finfo(basis.dtype)
-    weights = jnp.exp(jnp.maximum(log_weights - log_weights.max(1, keepdims=True), -_DEEPEST))
-    products = (basis[:, None] * basis).reshape(size**2, -1)
+    size, (weights, _) = len(basis), _relative(log_weights)
 
     def refine(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        gram = (state[2] @ products.T).reshape(-1, size, size)
-        gram = gram / jnp.trace(gram, axis1=1, axis2=2)[:, None, None]
-        metric = _inverse(gram + limits.eps**0.6 * jnp.eye(size, dtype=gram.dtype))
-        squares = metric.reshape(-1, size**2) @ products
-        return metric, squares, weights * jax.lax.rsqrt(abs(squares) + limits.eps)
+        metric = _inverse(gram(state[2] / state[2].sum(1, keepdims=True), basis))
+        squares = metric.reshape(-1, size**2) @ _products(basis)
+        return metric, squares, weights * jax.lax.rsqrt(abs(squares) + jnp.finfo(basis.dtype).eps)
 
     def add(state: tuple[Array, Array], u: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         metric, squares = state
