@@ -149,16 +149,17 @@ def as_summary(data: Any) -> Summary:
 
 def stack_groups(groups: list[Spread]) -> Spread:
     """The groups' statistics side by side, along a last axis."""
-    xp = namespace(groups)
     shapes = {f"group {i}": np.broadcast_shapes(*map(np.shape, group)) for i, group in enumerate(groups)}
     shape = batch_shape(**shapes)
-    if len(groups) == 1:  # views, since a batch may be huge
-        return Spread(
-            *(xp.broadcast_to(field, shape)[..., None] if shape else xp.asarray([field]) for field in groups[0])
-        )
-    if not shape:
-        return Spread(*(xp.asarray(field) for field in zip(*groups, strict=True)))
-    return Spread(*(xp.stack([xp.broadcast_to(v, shape) for v in field], -1) for field in zip(*groups, strict=True)))
+
+    def stacked(*values: Array) -> Array:
+        xp = namespace(values)  # so that a trace still knows the counts
+        if not shape:
+            return xp.asarray(values)
+        spread = [xp.broadcast_to(value, shape) for value in values]
+        return spread[0][..., None] if len(spread) == 1 else xp.stack(spread, -1)  # a view, since a batch may be huge
+
+    return Spread(*map(stacked, *groups))
 
 
 def pool(groups: Spread) -> tuple[Spread, Array]:
