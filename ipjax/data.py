@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from ipjax.numerics.modules import Module
-from ipjax.numerics.tracing import Array, PyTree, as_real, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, as_real, common_shape, is_traced, namespace
 
 MOST_OBSERVATIONS = 10**12
 _NEGLIGIBLE = 1e-12  # of the spread: it moves no t statistic of 1e12 values by more than 1e-6
@@ -149,7 +149,7 @@ def as_summary(data: Any) -> Summary:
 
 def stack_groups(groups: list[Spread]) -> Spread:
     """The groups' statistics side by side, along a last axis."""
-    shapes = {f"group {i}": np.broadcast_shapes(*map(np.shape, group)) for i, group in enumerate(groups)}
+    shapes = {f"group {i}": common_shape(group) for i, group in enumerate(groups)}
     shape = batch_shape(**shapes)
 
     def stacked(*values: Array) -> Array:
@@ -228,9 +228,9 @@ _COLLECTING: contextvars.ContextVar[Faults | None] = contextvars.ContextVar("fau
 def refuse(faulty: Array, message: str) -> None:
     """Raise for faulty data or, where `Faults` are being collected, spoil only the faulty rows."""
     faults, traced = _COLLECTING.get(), is_traced(faulty)
-    if faults is not None and (traced or (np.ndim(faulty) and np.any(faulty))):
+    if faults is not None and (traced or (np.ndim(faulty) and np.count_nonzero(faulty))):
         faults.note(faulty, message)
-    elif not traced and np.any(faulty):
+    elif not traced and np.count_nonzero(faulty):
         where = f" (data set {tuple(np.argwhere(faulty)[0].tolist())} of the batch)" if np.ndim(faulty) else ""
         raise ValueError(message + where)
 

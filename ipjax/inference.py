@@ -184,7 +184,7 @@ def bayes_factor(problem: Problem, data: Any, constraint: Sets = None, **keyword
 
 def solve(request: Request) -> tuple[Result, Estimate | None]:
     """The result, and the derivative if one is asked for."""
-    with standard_settings(), np.errstate(all="ignore"):
+    with standard_settings(), np.errstate(all="ignore"), showing_progress(request.options.progress):
         task = Task.of(request)
         in_trace, shape = is_traced(task.inputs), task.inputs.shape
         if request.direction is not None:
@@ -212,7 +212,7 @@ def _solved(task: Task) -> Outcome:
     assert isinstance(problem, SolvedProblem)
     if direction not in (None, "b"):
         raise ValueError(f"this problem has no derivative in the {direction}")
-    with task.faults.collecting(), showing_progress(task.request.options.progress):
+    with task.faults.collecting():
         found = problem.solve(task.observed, task.inputs.constraint, task.goal.se, slope=direction is not None)
     found = jax.tree.map(lambda leaf: namespace(leaf).broadcast_to(leaf, shape)[()], found)
     return Outcome.exact(shape, found.log_bf10, found.error, found.slope, found.slope_error)

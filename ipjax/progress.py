@@ -1,10 +1,11 @@
 """Progress bars on standard error, for calls that turn out to be long."""
 
 import contextlib
+import contextvars
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -87,5 +88,18 @@ class Progress:
             self._clear()
 
 
-def showing_progress(wanted: bool | None = None) -> contextlib.closing[Progress]:
-    return contextlib.closing(Progress(wanted))
+_OPEN: contextvars.ContextVar[Progress | None] = contextvars.ContextVar("progress", default=None)
+
+
+@contextlib.contextmanager
+def showing_progress(wanted: bool | None = None) -> Iterator[Progress]:
+    """The stages of a call share the outermost bar."""
+    if (outer := _OPEN.get()) is not None:
+        yield outer
+        return
+    token = _OPEN.set(progress := Progress(wanted))
+    try:
+        yield progress
+    finally:
+        _OPEN.reset(token)
+        progress.close()

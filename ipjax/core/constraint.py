@@ -13,7 +13,7 @@ from ipjax.families import Family, as_family
 from ipjax.numerics import noise
 from ipjax.numerics.lanes import once, row_sum
 from ipjax.numerics.modules import Module, replace
-from ipjax.numerics.tracing import Array, PyTree, as_finite, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, as_finite, common_shape, is_traced, namespace
 from ipjax.numerics.truncated import Truncation
 from ipjax.wording import span_of
 
@@ -71,7 +71,7 @@ class Frame(NamedTuple):
         if value is self.origin:
             return np.float64(0)
         offset = value - self.origin
-        return offset / self.unit if is_traced(offset) or np.any(offset) else np.float64(0)
+        return offset / self.unit if is_traced(offset) or np.count_nonzero(offset) else np.float64(0)
 
     def inverse(self) -> "Frame":
         """The frame that this one is given in, as seen from this one."""
@@ -224,7 +224,7 @@ class Constraint(Module):
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the batch of sets."""
-        return np.broadcast_shapes(*map(np.shape, jax.tree.leaves(self)))
+        return common_shape(self)
 
     def columns(self) -> dict[str, Array]:
         """The numbers that describe the set, by name."""

@@ -3,7 +3,6 @@
 import abc
 from typing import Any, Literal, NamedTuple, Self
 
-import jax
 import numpy as np
 
 from ipjax.constraints import Box, Unconstrained
@@ -13,7 +12,7 @@ from ipjax.core.values import Observed
 from ipjax.data import batch_shape, refuse, spread_of
 from ipjax.numerics.forks import refuse_forked_process
 from ipjax.numerics.modules import Module, field, replace
-from ipjax.numerics.tracing import Array, is_traced
+from ipjax.numerics.tracing import Array, common_shape, is_traced
 from ipjax.wording import Wording, in_turn
 
 
@@ -44,7 +43,7 @@ class Problem(Module):
     @property
     def shape(self) -> tuple[int, ...]:
         batch = self if self.pair.covariates is None else replace(self, pair=self.pair.given(None))
-        return np.broadcast_shapes(*(leaf.shape for leaf in jax.tree.leaves(batch)))
+        return common_shape(batch)
 
     @property
     def why_no_set(self) -> str | None:

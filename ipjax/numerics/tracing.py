@@ -13,15 +13,31 @@ from ipjax.numerics.forks import refuse_forked_process
 
 Array: TypeAlias = Any  # a NumPy array or scalar, a JAX array or a tracer
 PyTree: TypeAlias = Any
+_CONCRETE = {np.ndarray, np.float64, np.bool_, float, int, type(None)}
+_SETTINGS = {
+    "numpy_rank_promotion": "allow",
+    "numpy_dtype_promotion": "standard",
+    "default_matmul_precision": "highest",
+    "disable_jit": False,
+}
 
 
 def is_traced(*trees: PyTree) -> bool:
-    return any(issubclass(kind, jax.core.Tracer) for kind in set(map(type, jax.tree_util.tree_leaves(trees))))
+    if _CONCRETE.issuperset(map(type, trees)):  # the usual case, and a short call asks dozens of times
+        return False
+    kinds = set(map(type, jax.tree_util.tree_leaves(trees))) - _CONCRETE
+    return bool(kinds) and any(issubclass(kind, jax.core.Tracer) for kind in kinds)
 
 
 def namespace(*trees: PyTree) -> Any:
     """NumPy where everything is concrete, so that float64 survives; otherwise jax.numpy."""
     return jnp if is_traced(*trees) else np
+
+
+def common_shape(tree: PyTree) -> tuple[int, ...]:
+    """That to which all its leaves broadcast."""
+    shapes = {getattr(leaf, "shape", ()) for leaf in jax.tree_util.tree_leaves(tree)}
+    return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
 
 
 def x64_enabled() -> bool:
@@ -69,12 +85,10 @@ def standard_settings() -> Iterator[None]:
 
     An accelerator would otherwise multiply float32 matrices with three digits.
     """
-    with (
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-        jax.default_matmul_precision("highest"),
-        jax.disable_jit(False),
-    ):
+    with contextlib.ExitStack() as stack:
+        for name, value in _SETTINGS.items():
+            if getattr(jax.config, f"jax_{name}") != value:  # calls nest, and entering a setting costs microseconds
+                stack.enter_context(getattr(jax, name)(value))
         yield
 
 

@@ -13,7 +13,7 @@ from ipjax.data import batch_shape, refuse
 from ipjax.estimators.base import Estimator
 from ipjax.estimators.row import DataArrays, Kernel, Row, Setting
 from ipjax.numerics.packing import Layout, as_rows, pack, take
-from ipjax.numerics.tracing import Array, PyTree, is_traced, namespace
+from ipjax.numerics.tracing import Array, PyTree, common_shape, is_traced, namespace
 
 MOST_ROWS = 2 * 10**7
 FARTHEST = 1e100
@@ -34,8 +34,7 @@ class Inputs(NamedTuple):
 
     @property
     def data_shape(self) -> tuple[int, ...]:
-        own = batch_shape(**{name: np.shape(part) for name, part in self.frame._asdict().items()})
-        return batch_shape(data=own, problem=self.problem.shape)
+        return batch_shape(data=common_shape(self.frame), problem=self.problem.shape)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,7 +129,8 @@ class Job(NamedTuple):
 
 def _flat_index(part: tuple[int, ...], whole: tuple[int, ...]) -> np.ndarray:
     """For each row of a batch, its place among those of a shape that broadcasts to it."""
-    return np.broadcast_to(np.arange(math.prod(part)).reshape(part), whole).ravel()
+    places = np.arange(math.prod(part))
+    return places if part == whole else np.broadcast_to(places.reshape(part), whole).ravel()
 
 
 def kernel_in(problem: Problem, constraint: Constraint, box: Frame) -> Kernel:
@@ -164,10 +164,10 @@ def standardise(inputs: Inputs, estimator: Estimator, tolerance: float) -> Job:
     scalars = pair, constraint.in_frame(frame), Frame(frame.location(box.origin), frame.length(box.unit))
     rows = Row._make([*as_rows(scalars, shape), data.counts[data_set], data.statistics[data_set]])
     kernel = kernel_in(problem, constraint, box)
-    kernel_shape = np.broadcast_shapes(*map(np.shape, jax.tree.leaves(kernel)))
+    kernel_shape = common_shape(kernel)
     return Job(
         shape,
-        np.broadcast_shapes(kernel_shape, keys.shape[:-1]),
+        batch_shape(kernel=kernel_shape, key=keys.shape[:-1]),
         rows,
         as_rows(kernel, shape if kernel_shape else ()),
         as_rows(keys, shape if keys.ndim > 1 else (), event_rank=1),
