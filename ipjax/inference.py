@@ -125,16 +125,10 @@ class Task(NamedTuple):
         goal = goal.leaving_room_for(math.hypot(self.grid_error, *large))
         x64 = x64_enabled() or bool(limits.beyond_float32(job, self.estimator).any())
         with jax.enable_x64(x64), showing_progress(request.options.progress) as progress:
-            allowance, store = budget.Allowance(goal, len(rows.matrix)), request.store or _RECENT
-            run = adaptive.Run(
-                estimator,
-                goal,
-                request.direction,
-                not self.why_not_recurrent,
-                store,
-                progress,
-                allowance,
-            )
+            store = request.store or _RECENT
+            allowance = budget.Allowance(goal, len(rows.matrix), request.direction is not None)
+            recurrent = not self.why_not_recurrent
+            run = adaptive.Run(estimator, goal, request.direction, recurrent, store, progress, allowance)
             if request.options.checkpoint is not None:
                 subject = digest(stored_signature(rows.layout), rows.matrix, rows.kernels, rows.arrays)
                 redescribed = is_redescribed(request.problem, self.observed)

@@ -255,6 +255,14 @@ def _among_rows(run: Run, rows: Rows, share: float, design: interpolation.Design
     return _in_order([take(found, done), directly(run, rows.take(rest), share)], [done, rest])
 
 
+def _node_seconds(run: Run, rows: Rows) -> float:
+    """Nominal, for the first round at one more node. It is next to nothing where the nodes share a chain."""
+    if rows.share_chain and not run.estimator.sees_data:
+        return 0.0
+    steps = budget.first_plan(run.estimator, rows.kernel, run.goal, np.float64(0)).steps
+    return steps * run.estimator.step_seconds(rows.kernel, False, 0)
+
+
 def _tighter(run: Run) -> Run:
     """For nodes: interpolation adds a little error, and can raise the noise between them."""
     return dataclasses.replace(run, goal=run.goal._replace(se=0.9 * run.goal.se))
@@ -272,7 +280,8 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
             return _in_parts(run, rows, share, labels) if few else directly(run, rows, share)
         rows = rows._replace(keys=keys)
 
-    design = interpolation.Design.of(rows, most_axes=3)
+    price = _node_seconds(run, rows)
+    design = interpolation.Design.of(rows, 3, run.allowance.seconds / price if price else np.inf)
     if design.covers_rows and (far := design.beyond_gap()) is not None:
         return _in_parts(run, rows, share, far)
     if (outcome := _among_rows(run, rows, share, design)) is not None:
@@ -284,6 +293,8 @@ def estimate(run: Run, rows: Rows, share: float = 1.0) -> Outcome:
     hopeless = not at_nodes.diagnostics.settled.any() and np.isfinite(found.errors).all()
     overshoots = run.goal.insist and found.outcome.log_ratio.se.max() > run.goal.se
     if (found.accurate and not overshoots) or hopeless or not len(design.spans):
+        return found.outcome
+    if np.isfinite(found.errors).all() and not run.allowance.spend(2 * price * design.grid.sizes.prod()):
         return found.outcome
     upper = design.positions[:, np.argmax(found.errors if found.sound else design.spans)] > 0
     del found, design

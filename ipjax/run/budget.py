@@ -24,6 +24,7 @@ MOST_STEPS = 2**30
 DEFAULT_SECONDS = np.array([3.0, 1.5])  # of a default call: for the chains, and for the integration
 _PATIENCE = 4  # times those, for a row that would otherwise be unreliable
 _CAP_SECONDS, _CAP_SECONDS_A_ROW = 30.0, 0.25  # on all the rounds of a default call after the first
+_SLOPE_COST = 2.5  # of a step with its derivative, for a model from a density
 
 _MARGIN = 0.85  # aim this far below the target's variance, so that one more round usually suffices
 _NEAR = 0.99  # of the target
@@ -53,8 +54,9 @@ class Plan(NamedTuple):
 class Allowance:
     """What a default call may still spend on refining its first answers, by whatever route."""
 
-    def __init__(self, goal: Goal, rows: int) -> None:
-        self.seconds = math.inf if goal.insist else _CAP_SECONDS + _CAP_SECONDS_A_ROW * rows
+    def __init__(self, goal: Goal, rows: int, with_slope: bool = False) -> None:
+        seconds = (_CAP_SECONDS + _CAP_SECONDS_A_ROW * rows) / _SLOPE_COST**with_slope
+        self.seconds = math.inf if goal.insist else seconds
 
     def spend(self, seconds: float) -> bool:
         affordable = seconds <= self.seconds

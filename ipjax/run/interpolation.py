@@ -21,6 +21,7 @@ from ipjax.run.job import Rows
 
 _LEAST_ROWS = 24
 _WIDE = 4.0  # a span of one coordinate, beyond which it is checked for gaps
+_LEAST_POINTS = 6  # on an axis
 _MOST_POINTS = 33  # shared among the axes
 TOLERATED = 0.3  # of the standard error, which that raises by 4%
 
@@ -60,8 +61,11 @@ class Design(NamedTuple):
     grid: ChebyshevGrid
 
     @staticmethod
-    def of(rows: Rows, most_axes: int) -> "Design":
-        """A trace always has `most_axes`, of which some may have no span and so a single point."""
+    def of(rows: Rows, most_axes: int, affordable: float = np.inf) -> "Design":
+        """A trace always has `most_axes`, of which some may have no span and so a single point.
+
+        Where few nodes are `affordable`, each axis gets fewer. Any error that this adds is measured.
+        """
         coordinates = Coordinates.of(rows)
         values = coordinates.of_rows(rows.matrix)
         xp, tolerance = namespace(values), 1e-9 if values.dtype == np.float64 else 1e-5  # rounding, with a margin
@@ -73,8 +77,9 @@ class Design(NamedTuple):
             unexplained = unexplained & ~directions[-1]
         along = xp.asarray(leading).reshape(len(leading), values.shape[1])
         moves = 1.0 * xp.asarray(directions).reshape(len(leading), len(values))
-        low, spans, most = along.min(1), xp.ptp(along, axis=1), _MOST_POINTS // max(len(leading), 1) + 1
-        sizes = xp.where(spans > 0, xp.clip(xp.ceil(5 + 4.5 * spans), 6, most), 1).astype(int)
+        low, spans, axes = along.min(1), xp.ptp(along, axis=1), max(len(leading), 1)
+        most = int(np.clip(affordable ** (1 / axes), _LEAST_POINTS, _MOST_POINTS // axes + 1))
+        sizes = xp.where(spans > 0, xp.clip(xp.ceil(5 + 4.5 * spans), _LEAST_POINTS, most), 1).astype(int)
         grid = ChebyshevGrid(sizes, tuple(sizes.tolist()) if xp is np else (most,) * most_axes)
         positions = 2 * (along.T - low) / xp.where(spans > 0, spans, 1) - 1
         corner = values[:, 0] + (low - along[:, 0]) @ moves
