@@ -88,7 +88,7 @@ class IntegralPriors:
             )
             if (folder := self._options.checkpoint) is not None and not self._store.stages:
                 subject = digest(repr(self.problem.recipe), self._kernels, arrays)
-                run.store = Checkpoints(folder, run, keys, subject, is_redescribed(self.problem, None))
+                run.store = Checkpoints(folder, run, goal, keys, subject, is_redescribed(self.problem, None))
             settled = [adaptive.Group(run, rows._replace(kernels=one[None]), depth=0).settled() for one in kernels]
         for simulation, plan, stage in settled:
             self._store.keep(simulation, int(plan.steps), stage)

@@ -77,6 +77,8 @@ def test_a_users_factorisations_never_come_in_batches_that_could_hang_the_cpu_ba
     assert order**3 <= lapack.work(jax.make_jaxpr(with_slope)(1.0)) <= max(order**3, 40_000)
     for found in jax.jit(with_slope)(1.0):
         assert np.allclose(found, np.linalg.solve(matrices, sides), atol=1e-5)
+    inverse = jax.jit(jax.jacfwd(solve, 1))(matrices[0, 0], sides)
+    assert np.allclose(inverse, np.linalg.inv(matrices[0, 0]), atol=1e-5)
 
 
 @pytest.mark.slow

@@ -37,10 +37,11 @@ _CANDIDATES = 8  # draws of β, of which one gets a design
 _ROUNDS, _MOST_BLOCKS, _BLOCK = 7, 32, 256  # of draws, to which the proposal is fitted
 _ROUND_NANOSECONDS = 10**8
 # Nearly singular sets give completely separated data a posterior with a tail of thin ridges, which a run seldom meets
-# and cannot weigh. So weights are capped, in multiples of their mean, and the loss joins the error. With 8 columns it
-# was 0.005 to 0.02 in the log, as measured by drawing the sets first, which reaches that tail but is far noisier.
+# and cannot weigh. So weights are capped, in multiples of their mean, and the loss joins the error. Drawing the sets
+# first reaches that tail, with far more noise. It gave a loss in the log of 0.0001 with 4 columns, 0.003 with 5, and
+# 0.005 to 0.02 with 6 or 8.
 _LARGEST_WEIGHT, _MOST_CAPPED_COLUMNS = 2e4, 10
-_LOSS_A_COLUMN, _LARGEST_LOSS = 0.0015, 0.01
+_LOSSES = (4, 6), (0, 0.01)  # by the number of columns
 
 
 class Counts(NamedTuple):
@@ -246,15 +247,15 @@ class BinomialModel(TransitionDensity):
         fitted, log_mean = precisely(fitting, self.covariates, data.sample, found.nodes.mixture)
         separated = self._separates(fitted.centers, data)
         log_cap = log_mean + np.where(separated & (self.size <= _MOST_CAPPED_COLUMNS), math.log(_LARGEST_WEIGHT), 1e3)
-        error = separated * min(_LOSS_A_COLUMN * (self.size - 1), _LARGEST_LOSS)
+        error = separated * np.interp(self.size, *_LOSSES)
         return found._replace(error=error, nodes=found.nodes._replace(fitted=fitted, log_cap=log_cap))
 
     def _separates(self, coefficients: Array, data: Data) -> Array:
         """For each data set, whether one of its β puts every success above η = 0 and every failure below."""
         assert data.sample is not None
-        signs = 1.0 * (data.sample.values > 0) - (data.sample.values < data.sample.weights)
-        basis = self.covariates.rows.basis
-        return np.array([(one @ basis * sign >= 0).all(1).any() for one, sign in zip(coefficients, signs, strict=True)])
+        (successes, trials), basis = data.sample, self.covariates.rows.basis
+        wrong = (np.where(one @ basis > 0, n - y, y) for one, y, n in zip(coefficients, successes, trials, strict=True))
+        return np.array([not counts.any(1).all() for counts in wrong])
 
     def parameters(self, theta: Theta) -> dict[str, Array]:
         coefficients = namespace(self, theta).tensordot(self.covariates.rows.to_coefficients, theta.loc, 1)

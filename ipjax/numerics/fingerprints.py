@@ -98,6 +98,7 @@ class Fingerprinted:
         except Exception as error:
             raise ValueError(f"{name} failed when JAX traced it: {type(error).__name__}: {error}") from error
         self._digest = hashed.hexdigest()[:32]
+        self.has_reverse_mode = not (lapack.work(program) and on_cpu())
 
     def retraced(self, *others: tuple) -> "Fingerprinted":
         """As the function stands now, and as it acts on these arguments too."""

@@ -39,6 +39,8 @@ def in_small_batches(function: Callable[..., PyTree], size: int) -> Callable[...
             rest = iter(moving)
             return mapped(*(next(rest) if moves else array for array, moves in zip(arrays, is_mapped, strict=True)))
 
+        if not any(is_mapped):  # as when `jacfwd` maps only the tangents
+            return (found := function(*arrays)), jax.tree.map(lambda _: False, found)
         if count * size <= _MOST_WORK:
             axes = tuple(0 if moves else None for moves in is_mapped)
             found = in_small_batches(jax.vmap(function, axes), count * size)(*arrays)

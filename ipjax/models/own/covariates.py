@@ -168,9 +168,8 @@ class DensityCovariateModel(CovariateModel, TransitionDensity):
         return precisely(_fits, self, data.sample.values)
 
 
-def _about_mode(log_likelihood: Callable[[Array], Array], start: Array) -> Mixture:
+def _about_mode(log_likelihood: Callable[[Array], Array], gradient: Callable[[Array], Array], start: Array) -> Mixture:
     """By Newton's method, which stops within half a standard deviation, so that it ends where no maximum exists."""
-    gradient = jax.jacfwd(log_likelihood)  # users' functions may have no reverse mode: see `numerics.lapack`
 
     def climb(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         count, _, place, _ = state
@@ -195,7 +194,8 @@ def _about_mode(log_likelihood: Callable[[Array], Array], start: Array) -> Mixtu
 def _fits(model: DensityCovariateModel, samples: Array) -> Fit:
     def one(y: Array) -> Fit:
         log_likelihood, start = functools.partial(model._log_likelihood, y), jnp.asarray(model.initial, y.dtype)
-        mixture = _about_mode(log_likelihood, start) if model.names else None
+        gradient = (jax.grad if model.likelihood.has_reverse_mode else jax.jacfwd)(log_likelihood)
+        mixture = _about_mode(log_likelihood, gradient, start) if model.names else None
         return Fit(log_likelihood(start if mixture is None else mixture.place), 0 * y[0], 0 * y[0] + 1, mixture)  # type: ignore[arg-type]
 
     return jax.lax.map(one, samples)
