@@ -111,15 +111,13 @@ def traced(effort: Effort) -> Iterator[Row]:
 
 
 def first_traced_calls(effort: Effort) -> Iterator[Row]:
-    untraced = processes.cold("first_call", effort).seconds
-    for name, work in (
-        ("value", ""),
-        ("b", ", `grad` in b"),
-        ("data", ", `grad` in the data"),
-        ("null", ", `grad` in the null value"),
-    ):
-        timing = processes.cold("first_traced_call", Effort(quick=True), name)
-        yield cost(f"The first traced call{work}", timing, "the first untraced call", untraced, 3)
+    works = {"value": "", "b": ", `grad` in b", "data": ", `grad` in the data", "null": ", `grad` in the null value"}
+    once, calls = Effort(quick=True), [("first_call",), *(("first_traced_call", name) for name in works)]
+    # In turns, so that a change in the machine's load falls on all.
+    turns = [[processes.cold(name, once, *rest).seconds for name, *rest in calls] for _ in range(effort.repeats(3))]
+    untraced, *each = np.median(turns, axis=0)
+    for work, seconds in zip(works.values(), each, strict=True):
+        yield cost(f"The first traced call{work}", Timing(seconds), "the first untraced call", untraced, 3)
 
 
 def largest_batch(effort: Effort) -> Iterator[Row]:
