@@ -222,10 +222,13 @@ class Result(Module):
         if not np.isfinite(result.log_bf10).any():
             return f"No Bayes factor was found: {'; '.join(result.first_unreliable()[1].complaints())}."
         finding = result._counted_finding() if self.shape else result._finding()
-        name, size = result.provenance()[0]
-        held_in = f"each of these sets: {size}" if result._labels() else f"a {name.lower()} of {size}"
-        method = method_in_words(held_in if result.constraint.bounded else None, self.estimator)
+        method = method_in_words(result.training_samples_in_words(), self.estimator)
         return " ".join([finding, *result.further_sentences(), method])
+
+    def training_samples_in_words(self) -> str:
+        name, size = self.provenance()[0]
+        held_in = f"each of these sets: {size}" if self._labels() else f"a {name.lower()} of {size}"
+        return f"training samples in {held_in}" if self.constraint.bounded else "unconstrained training samples"
 
     def further_sentences(self) -> list[str]:
         return []

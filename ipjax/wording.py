@@ -56,14 +56,13 @@ def strength(log_bf10: float) -> str:
     return next(word for least, word in _STRENGTHS if abs(log_bf10) >= math.log(least))
 
 
-def method_in_words(held_in: str | None, estimator: str) -> str:
-    """A paper's sentence on the priors, the set of the training samples if there is one, and the software."""
+def method_in_words(training_samples: str, estimator: str) -> str:
+    """A paper's sentence on the priors, their training samples, and the software."""
     from importlib import metadata
 
-    where = "unconstrained training samples" if held_in is None else f"training samples in {held_in}"
     return (
-        f"The priors were integral priors (Cano, Salmerón and Robert, 2008; Cano and Salmerón, 2013) with {where}, "
-        f'computed by ipjax {metadata.version("ipjax")} with its "{estimator}" estimator.'
+        f"The priors were integral priors (Cano, Salmerón and Robert, 2008; Cano and Salmerón, 2013) with "
+        f'{training_samples}, computed by ipjax {metadata.version("ipjax")} with its "{estimator}" estimator.'
     )
 
 

@@ -203,6 +203,7 @@ def test_proportions_come_as_counts_or_tables():
         ipjax.proportion_test([23, 11, 25], [96, 26, 67]),
         ipjax.proportion_test([[23, 73], [11, 15], [25, 42]]),
         ipjax.proportion_test([[23, 11, 25], [73, 15, 42]]),
+        ipjax.proportion_test(pd.DataFrame({"n_low": [23, 11, 25], "n_normal": [73, 15, 42]})),
         ipjax.proportion_test(pd.crosstab(labelled.race, labelled.low)),
         ipjax.proportion_test(pd.crosstab(BIRTHS.low, BIRTHS.race)),
         ipjax.proportion_test("low", by="race", data=labelled),
@@ -230,6 +231,7 @@ def test_proportions_may_be_a_batch_or_traced():
         (([3, 4, 5], [10, 10]), "do not broadcast"),
         (([3, 4],), "give successes and trials"),
         ((pd.DataFrame({"cured": [3, 4], "n": [10, 10]}),), "looks like a total"),
+        ((pd.DataFrame({"n_cured": [3, 4], "n_trials": [10, 10]}),), "'n_trials' looks like a total"),
     ],
 )
 def test_bad_counts_are_named(arguments, message):

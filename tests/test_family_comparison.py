@@ -199,3 +199,11 @@ def test_the_command_takes_a_pair_or_a_table(run):
 def test_the_command_plots(run, tmp_path, families):
     assert run(f"--censored lost --families {families} --plot {tmp_path}/plot.png")[::2] == (0, "")
     assert (tmp_path / "plot.png").stat().st_size > 5000
+
+
+@pytest.mark.parametrize("size", [2, 1000])
+def test_a_table_of_large_counts_ranks_its_best_two_as_their_own_pair_does(size):
+    counts = np.random.default_rng(0).negative_binomial(size, size / (size + 1000), 20)
+    table = compare_families(counts, COUNTS)
+    assert table.log_bf[1] == pytest.approx(compare_families(counts, *table.families[:2]).log_bf10)
+    assert "share out twice the data's mean" in table.sentence()

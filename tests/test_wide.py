@@ -136,3 +136,18 @@ def test_labels_that_a_spreadsheet_would_change_are_marked_as_text():
     changed = ["=A1", "+x", "-x", "@SUM(1)", " =1", "\tx", "007", "1e5", "2310009E13", "1-2", "MARCH1", "1-Dec", "5%"]
     kept = ["TP53", "may", "e1", "x = 1", "2nd dose", "Größe", "MARK2", "dec_score", ""]
     assert [as_text(label) for label in changed + kept] == [f"'{label}" for label in changed] + kept
+
+
+def test_short_columns_lose_nothing_and_are_never_matched_by_position():
+    uneven = {"short": WIDE["gene"].to_numpy()[:9], "long": WIDE["SEPT2"].to_numpy()}
+    assert ipjax.ttest(uneven).dropped.tolist() == [0, 3]
+    for keywords in {"by": GROUP}, {"y": uneven, "paired": True}:
+        with pytest.raises(ValueError, match="'short' is shorter than the others"):
+            ipjax.ttest(uneven, **keywords)
+
+
+def test_only_the_column_of_labels_itself_is_left_out():
+    frame = WIDE[["gene", "SEPT2"]].assign(group=GROUP == "a")
+    assert ipjax.ttest(frame, by=frame.group).names == ("gene", "SEPT2")
+    found = ipjax.ttest(frame[["gene", "SEPT2"]], by=frame.gene > 0.4)
+    assert found.names == ("gene", "SEPT2") and "each test's default box" in found.sentence()

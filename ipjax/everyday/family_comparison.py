@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FLAGS = dict.fromkeys(["1", "true", "t", "yes", "y"], 1.0) | dict.fromkeys(["0", "false", "f", "no", "n"], 0.0)
+# The first that is listed is a table's base. The negative binomial holds both other count families, and its prior
+# differs greatly between its pairs with them, so a table with either as its base could reverse a direct test.
+_BASES = "exponential", "log-normal", "Weibull", "negative binomial"
 _FOR_CHAINS = "constraint", "chains", "steps", "estimator"
 
 
@@ -30,6 +33,11 @@ class FamilyComparison(Comparison):
         if isinstance(self.data, Censored) and not self.shape:
             size = size.replace(f"{self.n:.0f}", f"{self.n:.0f}, of which {self.data.censored.sum()} censored", 1)
         return [(name, size), *rest]
+
+    def training_samples_in_words(self) -> str:
+        if isinstance(self.problem, ShapeProblem) and self.problem.families[0].kind == "counts":
+            return "training samples of two counts that share out twice the data's mean, which goes beyond those papers"
+        return super().training_samples_in_words()
 
     def prior_draws(self, parameter: str | None, count: int) -> dict[str, Array] | None:
         if not isinstance(self.problem, ShapeProblem):
@@ -51,7 +59,7 @@ class FamilyTable:
 
     >>> table = ipjax.compare_families([0, 0, 1, 0, 7, 2, 0, 12, 3, 0], ["Poisson", "geometric", "negative binomial"])
     >>> table.families, table.base
-    (('negative binomial', 'geometric', 'Poisson'), 'Poisson')
+    (('negative binomial', 'geometric', 'Poisson'), 'negative binomial')
     """
 
     families: tuple[str, ...]
@@ -99,22 +107,24 @@ class FamilyTable:
         about = {name: shared[name] for name in ("n", "dropped", "constraint")}
         return {"families": rows, "base": self.base, "reliable": self.reliable, **about}
 
+    def _spoken_probabilities(self) -> list[str]:
+        return [format_from_log(log_bf + np.log(self.probability[0])) for log_bf in self.log_bf]
+
     def sentence(self) -> str:
         """The finding as a paper would report it, with the method and the error."""
-        pair, ranked = self._first_pair, zip(self.families, self.probability, strict=True)
-        held_in = f"a {pair.constraint}" if pair.constraint.bounded else None
+        pair, ranked = self._first_pair, zip(self.families, self._spoken_probabilities(), strict=True)
         return (
             f"At equal prior probabilities, the data ({pair.sample_lines()[0][1]}) gave the families these posterior "
-            f"ones: {', '.join(f'{name} {probability:.3g}' for name, probability in ranked)}. Each was compared with "
+            f"ones: {', '.join(f'{name} {probability}' for name, probability in ranked)}. Each was compared with "
             f"the {self.base}, and the numerical standard error of a natural log Bayes factor was at most "
             f"{self.se.max():.2g}.{' This table is UNRELIABLE.' * (not self.reliable)} "
-            + method_in_words(held_in, pair.estimator)
+            + method_in_words(pair.training_samples_in_words(), pair.estimator)
         )
 
     def __repr__(self) -> str:
         rows = [("family", "BF against the best", "log BF", "se", "probability")]
-        for name, log_bf, se in zip(self.families, self.log_bf, self.se, strict=True):
-            probability = format_from_log(log_bf + np.log(self.probability[0]))
+        lines = zip(self.families, self.log_bf, self.se, self._spoken_probabilities(), strict=True)
+        for name, log_bf, se, probability in lines:
             rows.append((name, format_from_log(log_bf), f"{log_bf:.4f}", f"{se:.2g}", probability))
         priors = f"equal for the families; for each one's parameters, from its pair with the {self.base}"
         complaints = [f"{name}: {cause}" for name, pair in self.pairs.items() for cause in pair.complaints()]
@@ -210,7 +220,7 @@ def compare_families(
     if is_traced(samples.groups) or len(getattr(samples.groups[0], "shape", ())) > 1:
         raise ValueError("a table of families needs one data set, not a batch or a trace; compare each pair instead")
     rest = dict(zip(names, given, strict=True))
-    base = next(name for name in (*map(str, family_pairs.SHAPE_FAMILIES), *names) if name in rest)
+    base = next(name for name in (*_BASES, *names) if name in rest)
     null, pairs = rest.pop(base), {}
     for name, family in rest.items():
         pairs[name] = _compare(null, family, samples, keywords, in_table=True)

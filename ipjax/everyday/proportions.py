@@ -1,5 +1,6 @@
 """The test of equal proportions."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from ipjax.numerics.tracing import Array, as_real
 from ipjax.problems.proportions import equal_proportions
 
 _TOTALS = {"total", "totals", "all", "sum"}
-_TRIALS = {*_TOTALS, "n", "trials", "size"}
+_TRIALS = {*_TOTALS, "n", "trials", "size", "patients", "subjects", "participants"}
 _AFFIRMATIVE = {"1", "1.0", "true", "yes", "y", "success", "successes"}
 
 
@@ -70,8 +71,11 @@ def _from_crosstab(table: Any, success: Any) -> tuple[Counts, Sequence[Any], str
     groups, outcomes = list(getattr(table, "index", ())) if hasattr(table, "iloc") else [], samples.names_in(table)
     if counts.shape[1] != 2:
         counts, groups, outcomes = counts.T, outcomes, groups
-    plain_groups, plain_outcomes = ({str(name).strip().casefold() for name in names} for names in (groups, outcomes))
-    for name in plain_groups & _TOTALS | (plain_outcomes & _TRIALS if plain_outcomes != {"n", "y"} else set()):
+    totals = [name for name in groups if str(name).strip().casefold() in _TOTALS]
+    parts = [set(re.findall("[a-z]+", str(name).casefold())) for name in outcomes]
+    if parts and parts[0] | parts[1] != {"n", "y"}:  # a word that both have, as in n_cured and n_died, says nothing
+        totals += [name for name, own in zip(outcomes, parts, strict=True) if own & _TRIALS - (parts[0] & parts[1])]
+    for name in totals:
         raise ValueError(
             f"a table must hold only successes and failures, but {name!r} looks like a total; leave it out, or "
             "give the successes and the trials apart"

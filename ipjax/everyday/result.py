@@ -102,6 +102,11 @@ class Comparison(NamedRows):
         rows = replace(super()._rows(at), **own)
         return rows if rows.shape else rows._without_missing()
 
+    def training_samples_in_words(self) -> str:
+        if self.constraint.shape and not self.chosen_box:
+            return f"training samples in each test's default {self.constraint.name}"
+        return super().training_samples_in_words()
+
     def _without_missing(self) -> Self:
         """One row of a `Ragged` batch, as a single call would hold it."""
         groups, sequence = list(self.groups), self.sequence

@@ -26,8 +26,8 @@ class Columns:
     def without(self, names: list[Any]) -> "Columns":
         return self.take([i for i, name in enumerate(self.names) if name not in names]) if names else self
 
-    def read(self) -> tuple[Stacked, np.ndarray]:
-        """The numbers, and why each column could not be read. A short column is padded with missing values."""
+    def read(self) -> tuple[Stacked, np.ndarray, np.ndarray]:
+        """The numbers, why each column could not be read, and how many missing values pad each short one."""
         count, in_frame = len(self.names), not isinstance(self.source, list)
         places, dtypes = self.source.dtypes.factorize() if in_frame else (np.zeros(count, int), [None])
         typed = np.array([getattr(dtype, "kind", "O") in "biuf" for dtype in dtypes])[places]
@@ -50,9 +50,10 @@ class Columns:
             values[typed] = (
                 (self.source if typed.all() else self.source.iloc[:, typed]).to_numpy(np.float64, na_value=np.nan).T
             )
+        padding = np.zeros(count, int)
         for place, numbers in others.items():
-            values[place, : len(numbers)] = numbers
-        return Stacked(values, rounding), causes
+            values[place, : len(numbers)], padding[place] = numbers, rows - len(numbers)
+        return Stacked(values, rounding), causes, padding
 
 
 class Given(NamedTuple):
@@ -63,6 +64,7 @@ class Given(NamedTuple):
     subject: Any
     names: tuple[Any, ...] = ()
     causes: Any = ""  # why each column could not be read
+    padding: Any = 0  # of short columns, which is not missing data
 
     def row_by_row(self, samples: Samples) -> Samples:
         """In a batch, drop each row's missing values, and refuse the rows that a single call would."""
@@ -73,7 +75,7 @@ class Given(NamedTuple):
         if all(np.isfinite(group).all() for group in raw):
             return samples
         shape = batch_shape(**{f"group {i}": group.shape[:-1] for i, group in enumerate(raw)})
-        causes, dropped = np.broadcast_to(np.array(self.causes, object), shape).copy(), samples.dropped
+        causes, dropped = np.broadcast_to(np.array(self.causes, object), shape).copy(), samples.dropped - self.padding
         unread = causes != ""
         for label, group in itertools.zip_longest(samples.labels[: len(samples.groups)], samples.groups):
             if np.ndim(group) > 1:
@@ -155,11 +157,11 @@ def given(
 
     holder, wanted = found[0] if data is None and _is_table(found[0]) else data, (by, subject)
     by, subject = _labels(holder, by, subject)
-    labelling = [one.name for one in (by, subject) if getattr(one, "name", None) is not None]
-    labelling += [read.name_in(holder, one) for one in wanted if isinstance(one, str)]
+    labelling = [read.name_in(holder, one) for one in wanted if isinstance(one, str)]
     for place, one in enumerate(found):
         if _is_table(one):
-            found[place] = _columns_of(one).without(labelling)
+            present = [labels.name for labels in (by, subject) if _is_column_of(one, labels)]
+            found[place] = _columns_of(one).without(labelling + present)
     tables = {place: one for place, one in enumerate(found) if isinstance(one, Columns)}
     if paired or by is not None:
         read.require_aligned(by, subject, *(one.source if isinstance(one, Columns) else one for one in found))
@@ -173,13 +175,26 @@ def given(
     else:
         names, places = _matched(list(tables.values()))
 
-    causes = np.full(len(names), "", object)
+    causes, padding = np.full(len(names), "", object), np.zeros(len(names), int)
     for (place, table), own in zip(tables.items(), map(np.array, places), strict=True):
-        (values, rounding), unread = table.read()
+        (values, rounding), unread, short = table.read()
+        if (paired or by is not None) and short.any():
+            raise ValueError(
+                f"the column {table.names[short.argmax()]!r} is shorter than the others, so its rows cannot be matched "
+                "by position; fill its gaps with NaN"
+            )
+        padding += short[own]
         found[place] = Stacked(np.where(own[:, None] < 0, np.nan, values[own]), rounding[own])
         own_causes = np.where(own < 0, f"table {place + 1} has no column of this name", unread[own])
         causes = np.where(causes == "", own_causes, causes)
-    return Given(found, by, subject, tuple(names), causes)
+    return Given(found, by, subject, tuple(names), causes, padding)
+
+
+def _is_column_of(table: Any, labels: Any) -> bool:
+    """Labels that are derived from a column, such as `frame.a > 1`, keep its name."""
+    if getattr(labels, "name", None) not in read.names_in(table):
+        return False
+    return type(own := table[labels.name]) is not type(labels) or not hasattr(own, "equals") or own.equals(labels)
 
 
 def _is_whole(sample: Any) -> bool:

@@ -98,7 +98,7 @@ def sentence(found: Any) -> str:
         f"({'; '.join(figures)}), under a {lines['Model prior']} prior on the models and assuming {lines['Assuming']}. "
         f"The {'highest ' * (len(ranked) > _MOST_IN_SENTENCE)}posterior inclusion probabilities were {terms} "
         f"(numerical standard error at most {found.inclusion.probability_se.max():.2g}).{doubt} "
-        + method_in_words(f"a ball of size b = {found.b:.6g}", found.method)
+        + method_in_words(f"training samples in a ball of size b = {found.b:.6g}", found.method)
     )
 
 
