@@ -293,6 +293,7 @@ def test_the_cache_is_in_the_users_folder_unless_they_chose_one(run, monkeypatch
     assert settings == {"jax_compilation_cache_dir": str(tmp_path / "ipjax")}
 
 
+@pytest.mark.slow
 def test_as_a_program_with_a_cache_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}

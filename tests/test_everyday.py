@@ -31,6 +31,7 @@ def errors_apart(first, second):
     return abs(first.log_bf10 - second.log_bf10) / math.hypot(first.se, second.se)
 
 
+@pytest.mark.slow
 def test_greater_and_less_follow_the_data_and_swap_under_negation():
     greater, less = (ipjax.ttest(NEAR_ZERO, alternative=side) for side in ("greater", "less"))
     assert greater.log_bf10 - less.log_bf10 > 10 * math.hypot(greater.se, less.se)

@@ -43,6 +43,7 @@ def test_derivative(name):
     assert_within(result.dlog_bf10_dlog_b, case["dlog_bf10_dlog_b"], error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "sets"),
     [
@@ -103,6 +104,7 @@ def test_a_row_that_does_not_settle_spoils_no_other():
     assert batch.log_bf10[0] == pytest.approx(ipjax.bayes_factor(problem, SAMPLE, Box(3.0), **work).log_bf10, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_row_that_the_chain_does_not_reach_spoils_no_other():
     problem, work = problems.normal_mean(0.0), {"chains": 4096, "steps": 256}
     with pytest.warns(UnreliableWarning, match="1 of 2 .* did not reach"):

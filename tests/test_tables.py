@@ -247,7 +247,7 @@ def test_only_numeric_column(text, options, expected):
         (COLUMN.replace("y", "700"), None, "may be the column's name"),
         ("weight, dry\n4,9\n6,7\n", None, "two columns, or one with decimal commas"),
         (b"%PDF-1.4\n1 0 obj\n", None, r"binary file \(a PDF"),
-        (gzip.compress(CLEAN.encode()), None, "binary file .*gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0), None, "binary file .*gzip"),
         (np.random.default_rng(0).bytes(500), None, "binary file"),
         (np.arange(50.0).tobytes(), None, "binary file"),
         (b"PK\x03\x04" + bytes(30), None, "binary file"),
