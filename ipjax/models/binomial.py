@@ -17,14 +17,13 @@ from ipjax.core.constraint import Constraint, Frame
 from ipjax.core.covariates import DESIGN_NOISE, Origin, Proposal, TransitionDensity
 from ipjax.core.values import BATCH, Data, Fit, Observed, Sample, Theta
 from ipjax.models.training_sets import Chosen, FullRankRows, Tilt
-from ipjax.numerics import noise, weighted_rows
+from ipjax.numerics import noise, separation, weighted_rows
 from ipjax.numerics.gram_schmidt import orthogonalised
 from ipjax.numerics.lanes import once, written_sum
 from ipjax.numerics.links import LINKS, Link, log_terms, penalised_mode
-from ipjax.numerics.mixtures import Mixture, StudentMixture, representatives
+from ipjax.numerics.mixtures import Mixture, StudentMixture
 from ipjax.numerics.modules import field, replace
-from ipjax.numerics.packing import take
-from ipjax.numerics.tracing import Array, PyTree, namespace, precisely
+from ipjax.numerics.tracing import Array, namespace, precisely
 from ipjax.numerics.truncated import Truncation
 
 _TERM_NANOSECONDS = 6  # of one row's likelihood
@@ -34,7 +33,7 @@ _LEAST_GAIN = 6  # in the variance, for which a second, tilted design is worth d
 _LEAST_PREDICTOR_VARIANCE = 5
 _MOST_PRODUCTS = 3 * 10**7  # of two columns' values, which are held at once
 _CANDIDATES = 8  # draws of β, of which one gets a design
-_ROUNDS, _MOST_BLOCKS, _BLOCK = 7, 32, 256  # of draws, to which the proposal is fitted
+_MOST_BLOCKS = 32  # of draws, in a round of fitting the proposal
 _ROUND_NANOSECONDS = 10**8
 # Nearly singular sets give completely separated data a posterior with a tail of thin ridges, which a run seldom meets
 # and cannot weigh. So weights are capped, in multiples of their mean, and the loss joins the error. Drawing the sets
@@ -76,11 +75,6 @@ def _theta(coefficients: Array) -> Theta:
     return Theta(coefficients, jnp.ones_like(coefficients[0]))
 
 
-def _local_laws(size: int) -> int:
-    """How many a fitted proposal has. More serve better, but each costs the square of the size at every draw."""
-    return min(32 * size, max(2**14 // size**2, 32))
-
-
 class BinomialModel(TransitionDensity):
     covariates: Covariates = field(kw_only=True)
     names: tuple[str, ...] = field(static=True)
@@ -88,7 +82,7 @@ class BinomialModel(TransitionDensity):
     simulated: int = field(static=True)  # the other model's training size
     design_nanoseconds: float = field(static=True)
     observations: int = field(static=True)
-    risk: float = field(static=True)
+    design_rounding_risk: float = field(static=True)
 
     forgets_quickly = True  # half a transition passes on one bit for each coefficient, and flips it one time in four
 
@@ -110,9 +104,8 @@ class BinomialModel(TransitionDensity):
 
     @property
     def _candidate_nanoseconds(self) -> float:
-        return self.observations * (_TERM_NANOSECONDS + self.size**2 / 16) + _local_laws(self.size) * (
-            4 + self.size**2 / 8
-        )
+        density = separation.local_components(self.size) * (4 + self.size**2 / 8)
+        return self.observations * (_TERM_NANOSECONDS + self.size**2 / 16) + density
 
     @property
     def likelihood_nanoseconds(self) -> float:
@@ -121,7 +114,7 @@ class BinomialModel(TransitionDensity):
         return _CANDIDATES * self._candidate_nanoseconds + weighted_rows.nanoseconds(self.observations, self.size)
 
     def rounding_risk(self, largest: Array) -> Array:
-        return max(self.risk, 2 * self.conditional_designs)
+        return max(self.design_rounding_risk, 2 * self.conditional_designs)
 
     def needs_conditional_designs(self, data: Data) -> bool:
         """Whether, for any of a flat batch, a design drawn to suit each β is worth its cost.
@@ -214,7 +207,7 @@ class BinomialModel(TransitionDensity):
         link, (rows, weights), lanes = LINKS[self.link], self.covariates, np.arange(u.shape[1])
         count = _CANDIDATES * (self.size + 3)
         candidates = nodes.fitted.draw(noise.hashed(noise.seed_of(u), 1, count, u.dtype).reshape(self.size + 3, -1))
-        log_likelihood, log_prior = _rough_posterior(link, self.covariates, data.sample, candidates)
+        log_likelihood, log_prior = separation.approximate_posterior(link, rows.basis, weights, data.sample, candidates)
         log_weights = log_likelihood + log_prior - nodes.fitted.log_density(candidates)
         log_weights = jnp.minimum(log_weights, nodes.log_cap).reshape(_CANDIDATES, -1)
         running = jax.nn.softmax(log_weights, 0).cumsum(0)
@@ -242,9 +235,10 @@ class BinomialModel(TransitionDensity):
         found = precisely(functools.partial(_fits, self.link), self.covariates, data.sample)
         if not self.conditional_designs:
             return found
-        blocks = int(np.clip(_ROUND_NANOSECONDS / self._candidate_nanoseconds / _BLOCK, 4, _MOST_BLOCKS))
-        fitting = functools.partial(_fitted_mixtures, self.link, blocks)
-        fitted, log_mean = precisely(fitting, self.covariates, data.sample, found.nodes.mixture)
+        blocks = int(np.clip(_ROUND_NANOSECONDS / self._candidate_nanoseconds / separation.BLOCK, 4, _MOST_BLOCKS))
+        fitting = functools.partial(separation.fitted_mixtures, self.link, blocks)
+        rows, weights = self.covariates
+        fitted, log_mean = precisely(fitting, rows.basis, weights, data.sample, found.nodes.mixture)
         separated = self._separates(fitted.centers, data)
         log_cap = log_mean + np.where(separated & (self.size <= _MOST_CAPPED_COLUMNS), math.log(_LARGEST_WEIGHT), 1e3)
         error = separated * np.interp(self.size, *_LOSSES)
@@ -320,44 +314,3 @@ def _fit(link: Link, covariates: Covariates, sample: Sample) -> Fit:
 @functools.partial(jax.jit, static_argnums=0)
 def _fits(link: str, covariates: Covariates, samples: Sample) -> Fit:
     return jax.lax.map(lambda sample: _fit(LINKS[link], covariates, sample), samples)
-
-
-def _rough_posterior(link: Link, covariates: Covariates, sample: Sample, coefficients: Array) -> tuple[Array, Array]:
-    """The log-likelihood, and the log of about Σ |det X_S| ∏ Jeffreys, which has nearly the integral prior's shape."""
-    (rows, weights), eta = covariates, coefficients.T @ covariates.rows.basis
-    log_prior = weighted_rows.rough_log_total(rows.basis, jnp.log(weights) + link.log_jeffreys(eta))
-    return log_terms(link.logs(eta), *sample).sum(1), log_prior
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _fitted_mixtures(name: str, blocks: int, covariates: Covariates, samples: Sample, modes: Mixture) -> PyTree:
-    """A `StudentMixture` for each data set, and the log of its draws' mean weight under `_rough_posterior`.
-
-    Half of it is a few broad laws along the ray through the mode, and half is many local ones. The prior has narrow
-    ridges wherever many rows lie on the boundary at once, as tied values do, and broad laws miss them. A local law is
-    about a posterior draw, and is as narrow as the rows near that draw's boundary make it.
-    """
-    link, (rows, weights), count = LINKS[name], covariates, _local_laws(covariates.rows.size)
-
-    def local(centers: Array) -> StudentMixture:
-        gram = weighted_rows.gram(weights * (jnp.exp(link.log_jeffreys(centers @ rows.basis)) + 1e-7), rows.basis)
-        scales = 1.7 * jnp.linalg.inv(gram) + 0.09 * centers[:, None] * centers[..., None]  # tuned on 8 columns
-        return StudentMixture.of(jnp.ones(count) / count, centers, scales)
-
-    def one(sample: Sample, mode: Mixture) -> tuple[StudentMixture, Array]:
-        def block(mixture: StudentMixture, key: Array) -> tuple[Array, Array]:
-            points = mixture.draw(noise.from_key(key, rows.size + 3, jnp.zeros(_BLOCK)))
-            return points.T, sum(_rough_posterior(link, covariates, sample, points)) - mixture.log_density(points)
-
-        def refit(halves: tuple[StudentMixture, StudentMixture], keys: Array) -> tuple[tuple, Array]:
-            points, log_weights = jax.lax.map(functools.partial(block, StudentMixture.mixed_with(*halves)), keys)
-            weighted = points.reshape(-1, rows.size).T, log_weights.ravel()
-            log_mean = jax.nn.logsumexp(log_weights) - math.log(log_weights.size)
-            return (halves[0].refitted(*weighted), local(representatives(*weighted, count))), log_mean
-
-        broad, keys = StudentMixture.along_ray(mode), jax.random.split(jax.random.key(0), (_ROUNDS, blocks))
-        copies = take(broad, np.arange(count) % len(broad.weights))._replace(weights=jnp.ones(count) / count)
-        halves, log_means = jax.lax.scan(refit, (broad, copies), keys)
-        return StudentMixture.mixed_with(*halves), jnp.median(log_means[-3:])
-
-    return jax.lax.map(lambda both: one(*both), (samples, modes))

@@ -108,7 +108,7 @@ class StudentMixture(NamedTuple):
         return self.of(weights, centers, old + trust[:, None, None] * (1.2 * (pulls[:, None] * gaps) @ gaps.mT - old))
 
 
-def representatives(x: Array, log_weights: Array, count: int) -> Array:
+def resampled(x: Array, log_weights: Array, count: int) -> Array:
     """That many of some weighted points, by systematic resampling, on axes (points, coordinates)."""
     weights = jnp.exp(log_weights - log_weights.max())
     running = jnp.minimum(weights, jnp.sort(weights)[-_CLIPPED] + 1e-30).cumsum()
